@@ -1,0 +1,116 @@
+package task
+
+// Answer is what the helper did with a Request.
+type Answer struct {
+	Version int `json:"version"`
+	// Results has one entry for each task, in the request's order.
+	Results []Result `json:"results"`
+	// Disks has one entry for each base path, in the request's order, as the tasks left it.
+	Disks []Disk `json:"disks"`
+}
+
+// Result is the outcome of one task. It is a success only if Done is set.
+type Result struct {
+	Done bool `json:"done,omitempty"`
+	// Faults say why the task failed: for a Create, why each base path was passed over.
+	Faults []Fault `json:"faults,omitempty"`
+	// Placement is where a Create put the volume.
+	Placement *Placement `json:"placement,omitempty"`
+	// Volumes are the records that a Scan found.
+	Volumes []Volume `json:"volumes,omitempty"`
+}
+
+// Placement is the disk that a new volume is on.
+type Placement struct {
+	// Base is an index into Create.Bases, so an answer cannot name a path that was not offered.
+	Base int      `json:"base"`
+	Disk Identity `json:"disk"`
+	// BesideSibling says that several filesystems were offered, and that the
+	// volume had to share one with a sibling all the same.
+	BesideSibling bool `json:"besideSibling,omitempty"`
+}
+
+// Fault is one reason why a task failed.
+type Fault struct {
+	Cause Cause  `json:"cause"`
+	Base  string `json:"base,omitempty"`
+	// Detail gives the facts as a clause that names the path on the node, such
+	// as "/mnt/disk1 is read-only". The remedy follows from Cause.
+	Detail string `json:"detail"`
+}
+
+// Cause is the kind of a Fault.
+type Cause string
+
+// The causes of faults.
+const (
+	// NoRoom: the reservation does not fit, or the filesystem is out of bytes or inodes.
+	NoRoom Cause = "NoRoom"
+	// HoldsSibling: the filesystem has a sibling, and the task requires spreading.
+	HoldsSibling Cause = "HoldsSibling"
+	// SystemDisk: the base path is on the system disk, and the task requires a mount.
+	SystemDisk Cause = "SystemDisk"
+	// Unmounted: the base path has lost its id and lies deeper in another filesystem.
+	Unmounted Cause = "Unmounted"
+	// OtherDisk: the base path is readable and does not have the volume's disk id.
+	OtherDisk Cause = "OtherDisk"
+	// Occupied: the directory exists already, or would overlap a volume or a ledger.
+	Occupied Cause = "Occupied"
+	// NoRecord: something is there, and no readable record says that it is this volume.
+	NoRecord Cause = "NoRecord"
+	// MountInside: a filesystem is mounted in the volume.
+	MountInside Cause = "MountInside"
+	// NotEmpty: a Prune found data.
+	NotEmpty Cause = "NotEmpty"
+	// NoQuota: the filesystem does not enforce quotas. Detail names the option to set.
+	NoQuota Cause = "NoQuota"
+	// DiskError: the filesystem is read-only or failing, or could not be mounted into the helper.
+	DiskError Cause = "DiskError"
+	// Invalid: the task itself is wrong.
+	Invalid Cause = "Invalid"
+)
+
+// Disk is the state of one base path.
+type Disk struct {
+	// Identity has no ID before the base path's first use.
+	Identity
+	// Fault is set if the base path can take no new volume. The figures may then be missing.
+	Fault *Fault `json:"fault,omitempty"`
+	// Device is equal for base paths on one filesystem.
+	Device string `json:"device,omitempty"`
+	Type   string `json:"type,omitempty"`
+	System bool   `json:"system,omitempty"`
+	Size   int64  `json:"size,omitempty"`
+	Free   int64  `json:"free,omitempty"`
+	// Reserved adds up the records of this base path alone.
+	Reserved int64 `json:"reserved,omitempty"`
+	// Damaged names the records that could not be read.
+	Damaged []string `json:"damaged,omitempty"`
+	// EnforcesQuota is known only after a Scan with Probe.
+	EnforcesQuota bool `json:"enforcesQuota,omitempty"`
+}
+
+// Volume is a record that a Scan found.
+type Volume struct {
+	Location
+	Claim Claim `json:"claim"`
+	Bytes int64 `json:"bytes"`
+	State State `json:"state"`
+	// Used is known only after a Scan with Usage.
+	Used int64 `json:"used,omitempty"`
+}
+
+// State is what a record has beside it on the disk.
+type State string
+
+// The states of a recorded volume.
+const (
+	// Filled: the directory is in place, with something in it.
+	Filled State = "Filled"
+	// Empty: the directory is in place, with nothing in it.
+	Empty State = "Empty"
+	// Unfinished: there is no directory in place. A create was cut short, or someone removed it.
+	Unfinished State = "Unfinished"
+	// Deleting: the directory is in the trash.
+	Deleting State = "Deleting"
+)

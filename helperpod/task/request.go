@@ -1,0 +1,95 @@
+package task
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Version is the version of requests and answers.
+const Version = 1
+
+const (
+	// MaxTasks is the most tasks in one request.
+	MaxTasks = 64
+	// MaxRequestBytes keeps a request below the 128 KiB that Linux allows one argument.
+	MaxRequestBytes = 120 << 10
+)
+
+// Request is a batch of tasks for one node. It is the helper's only argument.
+type Request struct {
+	Version int `json:"version"`
+	// Bases are mounted into the helper, each at the MountPath of its index.
+	Bases []Base `json:"bases"`
+	Tasks []Task `json:"tasks"`
+}
+
+// Base is a directory on the node that holds volumes.
+type Base struct {
+	Path string `json:"path"`
+	// Known are the disks that existing PVs place at this path. They let the
+	// helper tell an unmounted disk from a new one.
+	Known []Identity `json:"known,omitempty"`
+}
+
+// MountPath is where the helper finds the base path with this index.
+func MountPath(index int) string {
+	return "/base/" + strconv.Itoa(index)
+}
+
+// Encode returns the request as a container argument.
+func (r Request) Encode() (string, error) {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return "", fmt.Errorf("encode the request: %w", err)
+	}
+	// The kubelet rewrites $(NAME) and $$ in arguments.
+	argument := strings.ReplaceAll(string(data), "$", `\u0024`)
+	if len(argument) > MaxRequestBytes {
+		return "", fmt.Errorf("the request takes %d bytes, and the limit is %d; use fewer or shorter base paths",
+			len(argument), MaxRequestBytes)
+	}
+	return argument, nil
+}
+
+// DecodeRequest reads a request, and refuses one that it does not wholly understand.
+func DecodeRequest(argument string) (Request, error) {
+	var header struct{ Version int }
+	if err := json.Unmarshal([]byte(argument), &header); err != nil {
+		return Request{}, fmt.Errorf("read the request: %w", err)
+	}
+	if header.Version != Version {
+		return Request{}, fmt.Errorf("the request has version %d, and this helper reads version %d; "+
+			"give the controller and its helpers the same image", header.Version, Version)
+	}
+
+	var request Request
+	decoder := json.NewDecoder(strings.NewReader(argument))
+	// An unknown field may be a safeguard that this helper would skip.
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&request); err != nil {
+		return Request{}, fmt.Errorf("read the request: %w", err)
+	}
+	if len(request.Tasks) > MaxTasks {
+		return Request{}, fmt.Errorf("the request has %d tasks, and the limit is %d", len(request.Tasks), MaxTasks)
+	}
+	for i, t := range request.Tasks {
+		if n := t.kinds(); n != 1 {
+			return Request{}, fmt.Errorf("task %d has %d kinds, and must have one", i, n)
+		}
+	}
+	return request, nil
+}
+
+func (t Task) kinds() int {
+	n := 0
+	for _, set := range []bool{
+		t.Create != nil, t.Resize != nil, t.Delete != nil, t.Prune != nil, t.DeleteForeign != nil, t.Scan != nil,
+	} {
+		if set {
+			n++
+		}
+	}
+	return n
+}

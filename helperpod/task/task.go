@@ -1,0 +1,113 @@
+// Package task is the wire format between the controller and the helper that
+// it runs on a node: a Request goes in, an Answer comes out.
+//
+// Every task can be repeated, also after a crash at any step, so a caller that
+// did not get an answer simply asks again.
+package task
+
+// Task is one piece of work. Exactly one field is set.
+type Task struct {
+	Create        *Create        `json:"create,omitempty"`
+	Resize        *Resize        `json:"resize,omitempty"`
+	Delete        *Location      `json:"delete,omitempty"`
+	Prune         *Location      `json:"prune,omitempty"`
+	DeleteForeign *DeleteForeign `json:"deleteForeign,omitempty"`
+	Scan          *Scan          `json:"scan,omitempty"`
+}
+
+// Create makes a volume's directory on one of the offered base paths.
+type Create struct {
+	Volume string `json:"volume"`
+	Claim  Claim  `json:"claim"`
+	// Bases are the offered base paths. One that the request does not mount is skipped.
+	Bases []string `json:"bases"`
+	Dir   string   `json:"dir"`
+	Bytes int64    `json:"bytes"`
+
+	Owner uint32 `json:"owner,omitempty"`
+	Group uint32 `json:"group,omitempty"`
+	// Mode is in chmod's notation: up to 07777.
+	Mode uint32 `json:"mode"`
+
+	// Siblings names a group of volumes that belong on different filesystems.
+	Siblings      string `json:"siblings,omitempty"`
+	RequireSpread bool   `json:"requireSpread,omitempty"`
+	// Overcommit caps a filesystem's reservations at this multiple of its size. Zero is no cap.
+	Overcommit   float64 `json:"overcommit,omitempty"`
+	RequireMount bool    `json:"requireMount,omitempty"`
+	Quota        bool    `json:"quota,omitempty"`
+
+	// Source makes the new volume a copy of another on the same node.
+	Source *Location `json:"source,omitempty"`
+}
+
+// Claim is the claim that a volume was made for.
+type Claim struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Location is a volume as its PV records it.
+//
+// As a Delete it removes the volume with its data. As a Prune it removes the
+// volume only if its directory is empty or was never finished.
+type Location struct {
+	Volume string   `json:"volume"`
+	Base   string   `json:"base"`
+	Dir    string   `json:"dir"`
+	Disk   Identity `json:"disk"`
+	// Quota says that the volume has a hard limit, which takes more privilege to change.
+	Quota bool `json:"quota,omitempty"`
+}
+
+// Identity tells a disk from whatever else may later appear at its path.
+type Identity struct {
+	// ID is the random id in the base path's ledger.
+	ID string `json:"id"`
+	// Root is the base path's place in its filesystem: /vols for /mnt/disk1/vols.
+	Root string `json:"root"`
+}
+
+// Resize grows a volume's reservation and its quota. It never shrinks them.
+type Resize struct {
+	Location
+	Bytes      int64   `json:"bytes"`
+	Overcommit float64 `json:"overcommit,omitempty"`
+}
+
+// DeleteForeign removes a directory that another provisioner made, and that
+// therefore has no record. The caller answers for whose it is.
+type DeleteForeign struct {
+	Base string `json:"base"`
+	Dir  string `json:"dir"`
+}
+
+// Scan reports on every base path of the request. It makes no ledger.
+type Scan struct {
+	// Volumes lists the records as well.
+	Volumes bool `json:"volumes,omitempty"`
+	// Usage measures each listed volume, which reads its whole tree.
+	Usage bool `json:"usage,omitempty"`
+	// Probe tries a write on each base path and asks whether it enforces quotas.
+	Probe bool `json:"probe,omitempty"`
+}
+
+// BasePaths returns the base paths that the task cannot do without: it needs
+// one of them for a Create, and a clone's source as well.
+func (t Task) BasePaths() []string {
+	switch {
+	case t.Create != nil && t.Create.Source != nil:
+		return append([]string{t.Create.Source.Base}, t.Create.Bases...)
+	case t.Create != nil:
+		return t.Create.Bases
+	case t.Resize != nil:
+		return []string{t.Resize.Base}
+	case t.Delete != nil:
+		return []string{t.Delete.Base}
+	case t.Prune != nil:
+		return []string{t.Prune.Base}
+	case t.DeleteForeign != nil:
+		return []string{t.DeleteForeign.Base}
+	}
+	return nil
+}
