@@ -1,0 +1,46 @@
+{{/* One --flag=value for each argument: kubectl-anynode reads the helper settings back from this list. */}}
+{{- define "anynode.args" -}}
+{{- $helper := .Values.helper }}
+{{- $resources := $helper.resources | default dict }}
+{{- $secrets := list }}
+{{- range $helper.imagePullSecrets | default .Values.imagePullSecrets }}
+{{- $secrets = append $secrets .name }}
+{{- end }}
+{{- $flags := dict
+  "namespace" .Release.Namespace
+  "deployment" "anynode"
+  "helper-image" (include "anynode.image" .)
+  "helper-image-pull-policy" .Values.image.pullPolicy
+  "helper-pull-secrets" (join "," $secrets)
+  "helper-service-account" "anynode-helper"
+  "helper-requests" (include "anynode.resourceList" $resources.requests)
+  "helper-limits" (include "anynode.resourceList" $resources.limits)
+  "helper-priority-class" $helper.priorityClassName
+  "helper-selinux-type" $helper.seLinuxType
+  "helper-start-timeout" $helper.startTimeout
+  "forbidden-taints" (join "," .Values.forbiddenTaints)
+  "gone-grace-period" .Values.goneGracePeriod
+  "publish-capacity" .Values.capacity.enabled
+  "takeover-provisioner" .Values.takeover.provisioner
+  "v" .Values.logLevel
+}}
+{{- $args := list }}
+{{- range $flag, $value := $flags }}
+{{- if $value }}{{ $args = append $args (printf "--%s=%v" $flag $value) }}{{ end }}
+{{- end }}
+{{- range $key, $value := include "anynode.textMap" $helper.labels | fromYaml }}
+{{- $args = append $args (printf "--helper-label=%s=%s" $key $value) }}
+{{- end }}
+{{- range $key, $value := include "anynode.textMap" $helper.annotations | fromYaml }}
+{{- $args = append $args (printf "--helper-annotation=%s=%s" $key $value) }}
+{{- end }}
+{{- toYaml (concat $args (.Values.extraArgs | default list)) }}
+{{- end }}
+
+{{- define "anynode.resourceList" -}}
+{{- $pairs := list }}
+{{- range $name, $quantity := . }}
+{{- $pairs = append $pairs (printf "%s=%s" $name (include "anynode.text" $quantity)) }}
+{{- end }}
+{{- join "," $pairs }}
+{{- end }}

@@ -1,0 +1,22 @@
+{{/*
+A class's parameters as the strings that Kubernetes wants; paths and nodePaths may be written as lists.
+Keys are checked here because the schema cannot ignore letter case, and a class cannot be mended in place.
+*/}}
+{{- define "anynode.parameters" -}}
+{{- $known := list "paths" "nodePaths" "requireMount" "pathPattern" "owner" "group" "mode" "volumeType" "nodeAffinityKey" "spread" "overcommit" "quota" }}
+{{- $parameters := dict }}
+{{- range $key, $value := . }}
+{{- $name := trim $key | lower }}
+{{- if not (has $name (join " " $known | lower | splitList " ")) }}
+{{- fail (printf "classes: unknown parameter %q; use one of %s" $key (join ", " $known)) }}
+{{- end }}
+{{- if and (has $name (list "mode" "quota")) (not (kindIs "string" $value)) }}
+{{- fail (printf "classes: YAML read parameter %s as %v; put its value in quotes" $key $value) }}
+{{- end }}
+{{- if kindIs "slice" $value }}
+{{- $value = ternary (join "," $value) (toYaml $value) (eq $name "paths") }}
+{{- end }}
+{{- $_ := set $parameters $key $value }}
+{{- end }}
+{{- include "anynode.textMap" $parameters }}
+{{- end }}

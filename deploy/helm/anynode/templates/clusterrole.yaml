@@ -1,0 +1,61 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: anynode
+  labels:
+    {{- include "anynode.labels" . | nindent 4 }}
+rules:
+  # A helper's tolerations are copied from its node, and a PV is tied to one of the node's labels.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  # Classes say where and how volumes are made.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  # PVs are made, read live before data is removed, patched for finalizers and sizes, and deleted.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, create, patch, delete]
+  # Claims are served, have their selected node set or cleared, and are held while they are cloned.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, update, patch]
+  # A resize ends by writing the new size into the claim's status.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims/status]
+    verbs: [patch]
+  # A pod with spec.nodeName skips the scheduler, so only the pod tells where its claims belong.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Progress and failures are reported on claims and PVs.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- if .Values.takeover.provisioner }}
+  # Takeover waits until the old controller has stopped, in whichever namespace it runs.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  # Rancher's provisioner keeps its base paths in this ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [local-path-config]
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: anynode
+  labels:
+    {{- include "anynode.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: anynode
+subjects:
+  - kind: ServiceAccount
+    name: anynode
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,112 @@
+# The only image: the controller, its helpers and the chart's test all run it.
+image:
+  repository: localhost/anynode
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:... pins the image, whatever the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# StorageClasses to create. Setting the list replaces it; what an entry leaves out is as shown here.
+# Kubernetes cannot change a class's parameters, reclaimPolicy or volumeBindingMode: delete the class
+# before an upgrade that does. Its volumes are not affected.
+classes:
+  - name: anynode
+    default: false
+    reclaimPolicy: Delete
+    volumeBindingMode: WaitForFirstConsumer
+    allowVolumeExpansion: true
+    # For example, paths: [/mnt/disk1, /mnt/disk2]. Without paths, volumes go in /var/lib/anynode.
+    parameters: {}
+    allowedTopologies: []
+    labels: {}
+    annotations: {}
+
+# From here to podAnnotations, values apply to every pod that the chart makes. Helpers need no placement:
+# each is pinned to its node and tolerates that node's taints.
+tolerations:
+  # Installs where every node has a NoSchedule taint, whatever its key.
+  - operator: Exists
+    effect: NoSchedule
+  # These two match no taint. Their presence stops the API server from adding its five-minute tolerations
+  # of the same keys, which together with the entry above would let the scheduler choose a dead node.
+  - key: node.kubernetes.io/unreachable
+    operator: Equal
+    value: never
+    effect: NoExecute
+  - key: node.kubernetes.io/not-ready
+    operator: Equal
+    value: never
+    effect: NoExecute
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+topologySpreadConstraints: []
+# A kubelet under disk pressure evicts and rejects all but critical pods, just when deletes matter most.
+priorityClassName: system-cluster-critical
+# No memory limit: the controller's caches grow with the cluster.
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+# A list of {name: SECRET}.
+imagePullSecrets: []
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+podLabels: {}
+podAnnotations: {}
+
+# One replica leads; the others stand by.
+replicaCount: 1
+logLevel: 0
+# Further controller flags, each as --flag=value.
+extraArgs: []
+# Keys of taints whose nodes never get a helper.
+forbiddenTaints: []
+# How long a Released volume's node or disk must be gone before its PV is dropped.
+goneGracePeriod: 1h
+
+# The short-lived pods that work on the nodes.
+helper:
+  # The defaults turn off sidecar injection. Set one to null to drop it.
+  labels:
+    sidecar.istio.io/inject: "false"
+    kuma.io/sidecar-injection: disabled
+  annotations:
+    linkerd.io/inject: disabled
+    consul.hashicorp.com/connect-inject: "false"
+  # None, so that a helper fits on a full node. A limit without a request becomes the request.
+  resources: {}
+  # Empty means the imagePullSecrets above.
+  imagePullSecrets: []
+  priorityClassName: ""
+  # spc_t where the nodes enforce SELinux.
+  seLinuxType: ""
+  startTimeout: 2m
+
+takeover:
+  # The provisioner to replace, such as microk8s.io/hostpath, rancher.io/local-path or openebs.io/local.
+  provisioner: ""
+
+capacity:
+  # Publishes CSIStorageCapacity, so that the scheduler passes over full nodes.
+  # It keeps cluster-autoscaler from adding a node for a waiting claim.
+  enabled: false
+
+metrics:
+  service:
+    enabled: false
+    annotations: {}
+  # These two need the Prometheus operator's CRDs. The ServiceMonitor brings the Service with it.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
