@@ -1,0 +1,74 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+
+VERSION ?= $(shell sed -n 's/^appVersion: *//p' deploy/helm/anynode/Chart.yaml)
+IMAGE ?= localhost/anynode:$(VERSION)
+ARCH ?= $(shell go env GOARCH)
+RUN ?= .
+PARALLEL ?= 8
+
+# The same flags everywhere, so that builds, tests and linters share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath -buildvcs=false
+BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
+
+# Runs a command with the project's tools on PATH and the test cluster's kubeconfig.
+ENV := source e2e/cluster/env &&
+TOOLS := e2e/cluster/tools
+
+.PHONY: help build programs image dist generate test lint tools cluster cluster-down deploy e2e demo
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Start a kind cluster with tainted nodes, install anynode, and show it at work
+	@echo '==> Setting up. The first run builds everything, which takes several minutes.'
+	@$(MAKE) -s deploy
+	@e2e/demo/run
+
+build: ## Build the programs into bin/
+	$(BUILD) -o bin/ ./cmd/...
+
+# The image's two programs, which stand in for the Dockerfile's build stage.
+programs:
+	@echo '==> Compiling for linux/$(ARCH)'
+	GOOS=linux GOARCH=$(ARCH) $(BUILD) -o bin/linux-$(ARCH)/ ./cmd/anynode-provisioner ./cmd/anynode-helper
+
+image: programs ## Build the image, with no registry (IMAGE=repo:tag, ARCH=arm64)
+	@$(TOOLS) engine
+	$(ENV) $$ANYNODE_ENGINE build -q --platform linux/$(ARCH) --build-context build=bin/linux-$(ARCH) -t $(IMAGE) .
+
+dist: ## Build everything that a release consists of into dist/
+	@$(TOOLS) engine helm
+	$(ENV) deploy/dist
+
+generate: ## Render the files that come from the chart
+	@$(TOOLS) helm
+	$(ENV) deploy/render
+
+test: ## Run the tests that need no cluster
+	@$(TOOLS) helm
+	$(ENV) go test ./...
+
+lint: ## Run go vet, golangci-lint and shellcheck
+	@$(TOOLS) golangci-lint shellcheck
+	go vet -tags e2e ./...
+	$(ENV) golangci-lint run
+	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
+
+tools: ## Install kind, kubectl, helm and the linters into the user's cache
+	@$(TOOLS) engine kind kubectl helm golangci-lint shellcheck
+
+cluster: ## Start the kind cluster, unless it is running
+	@e2e/cluster/up
+
+cluster-down: ## Remove the kind cluster
+	@e2e/cluster/down
+
+deploy: cluster programs ## Install this checkout on the kind cluster
+	@e2e/cluster/deploy bin/linux-$(ARCH)
+
+e2e: deploy ## Run the scenarios on the kind cluster (RUN=regexp)
+	$(ENV) go test -tags e2e -count=1 -p 1 -parallel $(PARALLEL) -timeout 40m -v -run '$(value RUN)' ./e2e/...

@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+# The start of every script in this folder.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source=e2e/cluster/env
+source "$here/env"
+
+say() { echo "==> $*" >&2; }
+die() { echo "error: $*" >&2 && exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# digest FILE...: a short name for what the files hold.
+digest() { cat "$@" | git hash-object --stdin | cut -c1-12; }
+
+nodes() { kind get nodes --name "$ANYNODE_CLUSTER" 2>/dev/null; }

@@ -1,0 +1,7 @@
+# The install on the test cluster.
+
+# Scenarios taint and stop the workers, which must not disturb the controller.
+nodeSelector:
+  node-role.kubernetes.io/control-plane: ""
+forbiddenTaints: [e2e.anynode.io/forbidden]
+logLevel: 2
