@@ -1,0 +1,55 @@
+package deploy_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
+)
+
+func TestTheControllerCannotWritePodsElsewhereOrReadSecrets(t *testing.T) {
+	objects := render(t, everyFeature)
+	for _, rule := range find[rbacv1.ClusterRole](t, objects, "ClusterRole", "anynode").Rules {
+		writes := slices.ContainsFunc(rule.Verbs, func(verb string) bool {
+			return verb != "get" && verb != "list" && verb != "watch"
+		})
+		for _, resource := range rule.Resources {
+			if writes && resource != "events" && !strings.HasPrefix(resource, "persistentvolume") {
+				t.Errorf("%s can be written cluster-wide", resource)
+			}
+		}
+	}
+	for _, o := range objects {
+		if strings.HasSuffix(o.Kind, "Role") && (strings.Contains(o.text, "secrets") || strings.Contains(o.text, "*")) {
+			t.Errorf("%s %s names secrets or has a wildcard", o.Kind, o.Name)
+		}
+	}
+}
+
+func TestNoRightComesWithoutItsFeature(t *testing.T) {
+	plain, full := run(t, template(chart, "")), run(t, template(chart, everyFeature))
+	for _, text := range []string{"csistoragecapacities", "configmaps", "kind: CSIDriver", "kind: Service\n", "monitoring.coreos.com"} {
+		if strings.Contains(plain, text) || !strings.Contains(full, text) {
+			t.Errorf("%q must come with its feature, and only then", text)
+		}
+	}
+	driver := find[storagev1.CSIDriver](t, split(t, full), "CSIDriver", "local.anynode.io").Spec
+	if !*driver.StorageCapacity || *driver.AttachRequired {
+		t.Errorf("CSIDriver: %v", &driver)
+	}
+}
+
+func TestHelpersGetNoRightAndNoToken(t *testing.T) {
+	objects := render(t, everyFeature)
+	if mount := find[corev1.ServiceAccount](t, objects, "ServiceAccount", "anynode-helper").AutomountServiceAccountToken; mount == nil || *mount {
+		t.Error("the helpers' token is mounted")
+	}
+	for _, o := range objects {
+		if strings.HasSuffix(o.Kind, "RoleBinding") && strings.Contains(o.text, "anynode-helper") {
+			t.Errorf("%s %s names the helpers", o.Kind, o.Name)
+		}
+	}
+}
