@@ -49,7 +49,7 @@ generate: ## Render the files that come from the chart
 	$(ENV) deploy/render
 
 test: ## Run the tests that need no cluster
-	@$(TOOLS) helm
+	@$(TOOLS) helm promtool
 	$(ENV) go test ./...
 
 lint: ## Run go vet, golangci-lint and shellcheck
