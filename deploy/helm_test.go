@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,13 +89,11 @@ func decode[T any](t *testing.T, text string) T {
 
 func find[T any](t *testing.T, objects []object, kind, name string) T {
 	t.Helper()
-	for _, o := range objects {
-		if o.Kind == kind && o.Name == name {
-			return decode[T](t, o.text)
-		}
+	i := slices.IndexFunc(objects, func(o object) bool { return o.Kind == kind && o.Name == name })
+	if i < 0 {
+		t.Fatalf("no %s %s was rendered", kind, name)
 	}
-	t.Fatalf("no %s %s was rendered", kind, name)
-	panic("unreachable")
+	return decode[T](t, objects[i].text)
 }
 
 func controller(t *testing.T, objects []object) corev1.PodSpec {

@@ -109,12 +109,13 @@ func TestNoPodAsksForMoreThanRestrictedAllows(t *testing.T) {
 	wantContainer := decode[*corev1.SecurityContext](t,
 		`{allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}`)
 	for name, pod := range pods(t, render(t, everyFeature)) {
-		diff := cmp.Diff(wantPod, pod.SecurityContext)
-		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-			diff += cmp.Diff(wantContainer, container.SecurityContext)
-		}
-		if diff != "" {
+		if diff := cmp.Diff(wantPod, pod.SecurityContext); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+			if diff := cmp.Diff(wantContainer, container.SecurityContext); diff != "" {
+				t.Errorf("%s, container %s (-want +got):\n%s", name, container.Name, diff)
+			}
 		}
 	}
 }
