@@ -1,0 +1,62 @@
+package harness
+
+import (
+	"path"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// Disk is a filesystem on a node. It is unmounted and destroyed when the scenario ends.
+type Disk struct {
+	// Path is its mount point, below the scenario's Root.
+	Path string
+	// Image is the file behind a loop disk: `mount -o loop Image Path` brings an unmounted one back.
+	Image string
+}
+
+// Tmpfs mounts a disk in memory at Root/name, with mount options such as "size=8m" or "ro".
+func (s *Scenario) Tmpfs(node, name, options string) Disk {
+	s.T.Helper()
+	disk := Disk{Path: path.Join(s.Root, name)}
+	s.Sh(node, `mkdir -p "$1" && mount -t tmpfs -o "$2" tmpfs "$1"`, disk.Path, options)
+	return disk
+}
+
+// makeLoopDisk leaves ext4's tables unwritten, so that even a 900G disk takes a few megabytes.
+const makeLoopDisk = `
+mkdir -p "$1" "${2%/*}"
+image=$(mktemp "$2.XXXX") && truncate -s "$4" "$image"
+case $3 in
+  ext4) mkfs.ext4 -q -m0 -i $(( $(stat -c %s "$image") > 1<<34 ? 1<<22 : 1<<14 )) -E lazy_itable_init=1,lazy_journal_init=1 "$image"
+        options=loop,noinit_itable ;;
+  *)    "mkfs.$3" -q "$image"
+        options=loop ;;
+esac
+mv "$image" "$2"
+mount -o $options "$2" "$1"`
+
+// LoopDisk mounts a new, sparse disk at Root/name. The filesystem is ext4, xfs
+// (300M or more) or btrfs (128M or more), and the size is such as "64M" or "900G".
+// To swap a disk, unmount it and ask for the same name again.
+func (s *Scenario) LoopDisk(node, name, filesystem, size string) Disk {
+	s.T.Helper()
+	disk := Disk{Path: path.Join(s.Root, name), Image: path.Join(s.Root, "images", path.Base(name))}
+	s.Sh(node, makeLoopDisk, disk.Path, disk.Image, filesystem, size)
+	return disk
+}
+
+// holdLock takes the lock $1 and hands it to a process that lives as long as the file $2.
+const holdLock = `
+touch "$2"
+exec 9>>"$1"
+flock 9
+while [[ -e $2 ]]; do sleep 0.1; done </dev/null >/dev/null 2>&1 &`
+
+// HoldLock takes the lock of a base path that has been used before, so that
+// helpers stall there until it is released or the scenario ends.
+func (s *Scenario) HoldLock(node, base string) (release func()) {
+	s.T.Helper()
+	held := s.Sh(node, "mktemp")
+	s.Sh(node, holdLock, path.Join(base, task.LedgerDir, "lock"), held)
+	return s.Defer(func() { s.Sh(node, `rm "$1"`, held) })
+}

@@ -1,0 +1,93 @@
+package harness
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// LeavesData says that the scenario leaves something in a base path on purpose,
+// such as a retained volume. It is removed without a complaint.
+func (s *Scenario) LeavesData() { s.leavesData = true }
+
+// scheduleTeardown registers each step by itself, so that one that fails does not stop the rest.
+func (s *Scenario) scheduleTeardown() {
+	steps := []func(){s.deleteClaims, s.deleteClusterObjects, s.AwaitNoHelper, s.checkNodes, s.wipeNodes}
+	for _, step := range slices.Backward(steps) {
+		s.Defer(step)
+	}
+}
+
+// deleteClaims has the controller delete the scenario's volumes, as it would a user's.
+func (s *Scenario) deleteClaims() {
+	// A terminating namespace takes no new pods. Its own controller would start on it only after five seconds.
+	s.Must(ignoreNotFound(s.Client.CoreV1().Namespaces().Delete(s.Ctx, s.Namespace, metav1.DeleteOptions{})))
+	s.Must(s.Pods().DeleteCollection(s.Ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
+	s.Must(s.Claims().DeleteCollection(s.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	if s.T.Failed() {
+		return
+	}
+	s.AwaitNoHelper()
+	s.Await("the scenario's PVs to be deleted", func() error {
+		for _, pv := range s.PVs() {
+			byHand := pv.Labels[scenarioLabel] != ""
+			if !byHand && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+				return fmt.Errorf("%s is %s", pv.Name, pv.Status.Phase)
+			}
+		}
+		return nil
+	})
+}
+
+// PVs lists the PVs of the scenario's claims, and those made with ClusterMeta.
+func (s *Scenario) PVs() []corev1.PersistentVolume {
+	s.T.Helper()
+	pvs, err := s.Client.CoreV1().PersistentVolumes().List(s.Ctx, metav1.ListOptions{})
+	s.Must(err)
+	return slices.DeleteFunc(pvs.Items, func(pv corev1.PersistentVolume) bool {
+		claimed := pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.Namespace == s.Namespace
+		return !claimed && pv.Labels[scenarioLabel] != s.Namespace
+	})
+}
+
+func (s *Scenario) deleteClusterObjects() {
+	pvs := s.Client.CoreV1().PersistentVolumes()
+	for _, pv := range s.PVs() {
+		s.Must(ignoreNotFound(pvs.Delete(s.Ctx, pv.Name, metav1.DeleteOptions{})))
+		_, err := pvs.Patch(s.Ctx, pv.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+		s.Must(ignoreNotFound(err))
+	}
+	s.Must(s.Client.StorageV1().StorageClasses().DeleteCollection(s.Ctx, metav1.DeleteOptions{},
+		metav1.ListOptions{LabelSelector: scenarioLabel + "=" + s.Namespace}))
+}
+
+// listLeftovers prints all that is in the base path $1, and what the other
+// ledgers below $2 still hold. A disk that a scenario has killed cannot be read.
+const listLeftovers = listTree + `
+find "$2" -path "$1" -prune -o -path '*/.anynode/*/*' -print -prune 2>/dev/null || true`
+
+func (s *Scenario) checkNodes() {
+	if s.leavesData || s.T.Failed() {
+		return
+	}
+	for _, node := range s.Nodes() {
+		if left := lines(s.Sh(node.Name, listLeftovers, s.Base, s.Root)); len(left) > 0 {
+			s.T.Errorf("left behind in %s on %s: %q", s.Root, node.Name, left)
+		}
+	}
+}
+
+// wipe unmounts lazily, since the kubelet may not have let go of a disk yet.
+// The last rm can lose a race with another scenario's helper, which mounts every base path it knows.
+const wipe = `
+findmnt -rn -o target | { grep "^$1/" || true; } | sort -r | xargs -r -n1 umount -l
+rm -rf --one-file-system "$1" || rm -rf --one-file-system "$1"`
+
+func (s *Scenario) wipeNodes() {
+	for _, node := range s.Nodes() {
+		s.Sh(node.Name, wipe, s.Root)
+	}
+}
