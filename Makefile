@@ -58,8 +58,8 @@ lint: ## Run go vet, golangci-lint and shellcheck
 	$(ENV) golangci-lint run
 	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
 
-tools: ## Install kind, kubectl, helm and the linters into the user's cache
-	@$(TOOLS) engine kind kubectl helm golangci-lint shellcheck
+tools: ## Install kind, kubectl, helm, promtool and the linters into the user's cache
+	@$(TOOLS) engine kind kubectl helm promtool golangci-lint shellcheck
 
 cluster: ## Start the kind cluster, unless it is running
 	@e2e/cluster/up
