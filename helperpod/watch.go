@@ -1,0 +1,132 @@
+package helperpod
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+)
+
+// eventInterval is long enough that a pod which starts normally costs no look at its events.
+const eventInterval = 2 * time.Second
+
+// await follows the pod until its container ends, or until it is clear that it will not.
+func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, onProgress func(Progress)) (Exit, error) {
+	progress := Progress{Pod: pod.Name}
+	report := func() {
+		if onProgress != nil {
+			onProgress(progress)
+		}
+	}
+	report()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	updates := r.follow(ctx, pod)
+	startTimeout := cmp.Or(r.StartTimeout, DefaultStartTimeout)
+	startDeadline, lookAtEvents := time.After(startTimeout), time.Tick(eventInterval)
+	for {
+		select {
+		case current, exists := <-updates:
+			if !exists {
+				return Exit{}, unknown(cmp.Or(ctx.Err(), errLost))
+			}
+			if exit, ended, err := outcome(current, container); ended {
+				return exit, err
+			}
+			if !progress.Running && containerState(current, container).Running != nil {
+				progress.Running, progress.Warning, startDeadline, lookAtEvents = true, "", nil, nil
+				report()
+			}
+		case <-lookAtEvents:
+			warning, err := r.startWarning(ctx, pod)
+			if err != nil {
+				return Exit{}, err
+			}
+			progress.Warning = warning
+			report()
+		case <-startDeadline:
+			// A kubelet that cannot reach the API server may be running the pod all the same.
+			return Exit{}, unknown(fmt.Errorf("the helper pod did not start within %s (%s)",
+				startTimeout, cmp.Or(progress.Warning, "the kubelet reported no problem")))
+		}
+	}
+}
+
+// follow sends each state of the pod, and closes the channel when it is gone or ctx ends.
+func (r *Runner) follow(ctx context.Context, pod *v1.Pod) <-chan *v1.Pod {
+	byName := fields.OneTermEqualSelector("metadata.name", pod.Name).String()
+	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.FieldSelector = byName
+			if options.ResourceVersion == "0" {
+				// Any cached state would do for "0", even one from before the pod was created.
+				options.ResourceVersion = pod.ResourceVersion
+			}
+			return r.pods().List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = byName
+			return r.pods().Watch(ctx, options)
+		},
+	}, r.Client)
+
+	updates := make(chan *v1.Pod)
+	send := func(event watch.Event) (gone bool, _ error) {
+		current, ok := event.Object.(*v1.Pod)
+		if !ok || current.UID != pod.UID {
+			return false, nil
+		}
+		// A deleted pod is sent too: its last state may hold the container's end.
+		select {
+		case updates <- current:
+			return event.Type == watch.Deleted, nil
+		case <-ctx.Done():
+			return true, nil
+		}
+	}
+	// A pod that was deleted before the watch began sends no event.
+	goneAlready := func(store cache.Store) (bool, error) {
+		item, _, err := store.Get(pod)
+		current, exists := item.(*v1.Pod)
+		return !exists || current.UID != pod.UID, err
+	}
+	go func() {
+		defer close(updates)
+		// It fails only when ctx ends, which await sees for itself.
+		_, _ = watchtools.UntilWithSync(ctx, source, &v1.Pod{}, goneAlready, send)
+	}()
+	return updates
+}
+
+// startWarning returns the pod's latest warning event. A host path that cannot
+// be mounted shows only there, not in the status, and is returned as a *StartError.
+func (r *Runner) startWarning(ctx context.Context, pod *v1.Pod) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, eventInterval)
+	defer cancel()
+	events, err := r.Client.CoreV1().Events(r.Namespace).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String(),
+	})
+	if err != nil {
+		return "cannot read the pod's events: " + err.Error(), nil //nolint:nilerr // The pod may start regardless.
+	}
+	warning := ""
+	for _, event := range events.Items {
+		if event.Type != v1.EventTypeWarning || event.InvolvedObject.UID != pod.UID {
+			continue
+		}
+		warning = event.Reason + ": " + event.Message
+		if path := hostPathNamedIn(event.Message, pod); event.Reason == "FailedMount" && path != "" {
+			return "", &StartError{Stage: StageMount, Message: event.Message, HostPath: path}
+		}
+	}
+	return warning, nil
+}
