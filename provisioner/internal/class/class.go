@@ -1,0 +1,68 @@
+// Package class turns a StorageClass's parameters into one validated struct.
+package class
+
+import (
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// DefaultPath is the base path of a class that names none.
+const DefaultPath = "/var/lib/anynode"
+
+// Class is how volumes are made. docs/parameters.md describes each setting.
+type Class struct {
+	Name      string
+	Paths     []string
+	NodePaths []NodePaths
+	// Pattern is nil for the default directory name.
+	Pattern *Pattern
+
+	Owner, Group, Mode uint32
+	// HostPath makes hostPath volumes in place of local ones.
+	HostPath bool
+	// NodeAffinityKeys are the node labels that a PV is tied to, all together.
+	NodeAffinityKeys []string
+
+	RequireMount  bool
+	RequireSpread bool
+	// Overcommit is zero for unlimited.
+	Overcommit float64
+	Quota      bool
+}
+
+// NodePaths overrides a class's base paths on the nodes that it selects.
+type NodePaths struct {
+	Selects func(*v1.Node) bool
+	Paths   []string
+}
+
+// Resolver reads a StorageClass in whichever dialect its provisioner speaks.
+// It returns nil, with no error, for a class that is not ours to serve.
+// The claim may be nil; some dialects take settings from it.
+type Resolver func(*storagev1.StorageClass, *v1.PersistentVolumeClaim) (*Class, error)
+
+// Default returns the settings of a class without parameters.
+func Default(name string) *Class {
+	return &Class{
+		Name:             name,
+		Paths:            []string{DefaultPath},
+		Mode:             0o777,
+		NodeAffinityKeys: []string{v1.LabelHostname},
+	}
+}
+
+// PathsOn returns the base paths on a node. None means that the class excludes the node.
+func (c *Class) PathsOn(node *v1.Node) []string {
+	for _, entry := range c.NodePaths {
+		if entry.Selects(node) {
+			return entry.Paths
+		}
+	}
+	return c.Paths
+}
+
+func withLabels(wanted labels.Set) func(*v1.Node) bool {
+	selector := labels.SelectorFromValidatedSet(wanted)
+	return func(node *v1.Node) bool { return selector.Matches(labels.Set(node.Labels)) }
+}

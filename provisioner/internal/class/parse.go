@@ -1,0 +1,113 @@
+package class
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+)
+
+// parameter is one key of a StorageClass, and how its value is stored.
+type parameter struct {
+	key string
+	set func(c *Class, value string) error
+}
+
+var parameters = []parameter{
+	{"paths", func(c *Class, v string) (err error) { c.Paths, err = ParsePaths(v); return err }},
+	{"nodePaths", func(c *Class, v string) (err error) { c.NodePaths, err = parseNodePaths(v); return err }},
+	{"pathPattern", func(c *Class, v string) (err error) { c.Pattern, err = ParsePattern(v); return err }},
+	{"owner", func(c *Class, v string) (err error) { c.Owner, err = ParseID(v); return err }},
+	{"group", func(c *Class, v string) (err error) { c.Group, err = ParseID(v); return err }},
+	{"mode", func(c *Class, v string) (err error) { c.Mode, err = ParseMode(v); return err }},
+	{"volumeType", func(c *Class, v string) (err error) { c.HostPath, err = ParseVolumeType(v); return err }},
+	{"nodeAffinityKey", func(c *Class, v string) error { c.NodeAffinityKeys = []string{v}; return CheckLabelKey(v) }},
+	{"requireMount", func(c *Class, v string) (err error) { c.RequireMount, err = either(v, "false", "true"); return err }},
+	{"spread", func(c *Class, v string) (err error) {
+		c.RequireSpread, err = either(v, "preferred", "required")
+		return err
+	}},
+	{"overcommit", func(c *Class, v string) (err error) { c.Overcommit, err = parseRatio(v); return err }},
+	{"quota", func(c *Class, v string) (err error) { c.Quota, err = either(v, "off", "enforce"); return err }},
+}
+
+// InvalidError lists everything that is wrong with a class.
+type InvalidError struct {
+	Class    string
+	Problems []string
+}
+
+func (e *InvalidError) Error() string {
+	return fmt.Sprintf("class %q is invalid: %s. Parameters cannot be edited: delete the class and create it again, "+
+		"which leaves its volumes alone", e.Class, strings.Join(e.Problems, "; "))
+}
+
+// Native is the Resolver of anynode's own classes.
+func Native(storageClass *storagev1.StorageClass, _ *v1.PersistentVolumeClaim) (*Class, error) {
+	if storageClass.Provisioner != names.Provisioner {
+		return nil, nil
+	}
+	return Parse(storageClass)
+}
+
+// Parse reads anynode's own parameters. Its error is an *InvalidError.
+func Parse(storageClass *storagev1.StorageClass) (*Class, error) {
+	c := Default(storageClass.Name)
+	var problems []string
+	spelling := map[string]string{}
+	for _, typed := range slices.Sorted(maps.Keys(storageClass.Parameters)) {
+		p, exact := nearestParameter(typed)
+		if !exact {
+			problems = append(problems, fmt.Sprintf("unknown parameter %s (did you mean %q?)", quote(typed), p.key))
+			continue
+		}
+		if earlier, twice := spelling[p.key]; twice {
+			problems = append(problems, fmt.Sprintf("%q and %q are the same parameter, so keep one", earlier, typed))
+			continue
+		}
+		spelling[p.key] = typed
+
+		// Templating tools leave empty values behind, which mean the default. Empty
+		// paths must not: volumes would go to a disk that nobody chose.
+		value := strings.TrimSpace(storageClass.Parameters[typed])
+		if value == "" && p.key != "paths" {
+			continue
+		}
+		// Set on a copy, so that a bad value does not show up again as a conflict.
+		changed := *c
+		if err := p.set(&changed, value); err != nil {
+			problems = append(problems, fmt.Sprintf("%s %s: %v", p.key, quote(value), err))
+			continue
+		}
+		*c = changed
+	}
+	if problems = append(problems, c.Conflicts(storageClass)...); len(problems) > 0 {
+		return nil, &InvalidError{Class: storageClass.Name, Problems: problems}
+	}
+	return c, nil
+}
+
+// Conflicts returns the problems that lie between settings, in any dialect.
+func (c *Class) Conflicts(storageClass *storagev1.StorageClass) []string {
+	var problems []string
+	if len(c.Paths) == 0 && len(c.NodePaths) == 0 {
+		problems = append(problems, "there is no base path, so name one, such as "+DefaultPath)
+	}
+	if c.HostPath && len(storageClass.MountOptions) > 0 {
+		problems = append(problems, "hostPath volumes cannot have mountOptions, so remove them or use local volumes")
+	}
+	return problems
+}
+
+func nearestParameter(typed string) (nearest parameter, exact bool) {
+	typed = strings.ToLower(strings.TrimSpace(shorten(typed)))
+	distance := func(p parameter) int { return levenshtein.ComputeDistance(typed, strings.ToLower(p.key)) }
+	nearest = slices.MinFunc(parameters, func(a, b parameter) int { return distance(a) - distance(b) })
+	return nearest, distance(nearest) == 0
+}

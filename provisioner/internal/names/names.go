@@ -1,0 +1,48 @@
+// Package names holds the names that anynode puts on API objects. Users and
+// stored PVs depend on them, so none may change.
+package names
+
+// Provisioner is the name that a StorageClass gives as its provisioner.
+const Provisioner = "local.anynode.io"
+
+// Annotations of a PV. docs/format.md describes their values.
+const (
+	Format        = "anynode.io/format"
+	BasePath      = "anynode.io/base-path"
+	DiskID        = "anynode.io/disk-id"
+	DiskRoot      = "anynode.io/disk-root"
+	Node          = "anynode.io/node"
+	ProvisionedAt = "anynode.io/provisioned-at"
+	Quota         = "anynode.io/quota"
+	SeenBound     = "anynode.io/seen-bound"
+	GoneSince     = "anynode.io/gone-since"
+)
+
+// CloneSourceFinalizer keeps a claim while it is being copied.
+const CloneSourceFinalizer = "anynode.io/clone-source"
+
+// Marks of a helper pod.
+const (
+	// HelperLabel says who started the helper: ByController or ByPlugin.
+	HelperLabel  = "anynode.io/helper"
+	ByController = "controller"
+	ByPlugin     = "plugin"
+
+	WorkAnnotation  = "anynode.io/work"
+	HelperContainer = "helper"
+)
+
+// Reasons of events. The first two are the provisioner library's.
+const (
+	ReasonProvisioningFailed = "ProvisioningFailed"
+	ReasonVolumeFailedDelete = "VolumeFailedDelete"
+
+	ReasonMovedToSource   = "MovedToSource"
+	ReasonLeftToPopulator = "LeftToPopulator"
+	ReasonSharedDisk      = "SharedDisk"
+	ReasonVolumeDropped   = "VolumeDropped"
+	ReasonVolumeRebound   = "VolumeRebound"
+	ReasonOrphansFound    = "OrphansFound"
+	ReasonOrphanRemoved   = "OrphanRemoved"
+	ReasonDamagedRecords  = "DamagedRecords"
+)
