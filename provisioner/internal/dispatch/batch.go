@@ -1,0 +1,188 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/anynode-storage/anynode/helperpod"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+var errNothingLeft = errors.New("every job was withdrawn")
+
+// batch is the jobs that share a helper.
+type batch struct {
+	dispatcher *Dispatcher
+	lane       *lane
+	// tickets are the jobs without an outcome, in the order of request.Tasks.
+	tickets []*ticket
+	// unmountable are the base paths that the helper does without.
+	unmountable map[string]task.Fault
+	request     task.Request
+}
+
+// run gives every ticket its outcome.
+func (b *batch) run(ctx context.Context) {
+	d := b.dispatcher
+	b.unmountable = d.bad.toSkip(b.lane.node, b.tickets)
+	answer, err := b.ask(ctx)
+	for b.leaveOutPathAtFault(err) {
+		answer, err = b.ask(ctx)
+	}
+	if errors.Is(err, errNothingLeft) && !errors.Is(err, helperpod.ErrUnknown) {
+		return
+	}
+	klog.FromContext(ctx).V(2).Info("Helper ended", "node", b.lane.node, "work", b.lane.work, "tasks", len(b.tickets), "err", err)
+
+	report := Report{Node: b.lane.node, Work: b.lane.work, Err: withRemedy(err)}
+	if err == nil {
+		report.Disks = b.disks(answer)
+		report.Changed = b.lane.work != WorkScan && slices.ContainsFunc(answer.Results, func(r task.Result) bool { return r.Done })
+	}
+	for _, observe := range d.observers {
+		observe(report)
+	}
+	for i, t := range b.tickets {
+		switch {
+		case err != nil:
+			d.finish(t, Outcome{}, report.Err)
+		case answer.Results[i].Done:
+			d.finish(t, Outcome{Result: answer.Results[i], Disks: report.Disks}, nil)
+		default:
+			d.finish(t, Outcome{}, b.failure(t, answer.Results[i].Faults))
+		}
+	}
+}
+
+func (b *batch) ask(ctx context.Context) (task.Answer, error) {
+	exit, err := b.dispatcher.runner.Run(ctx, helperpod.Job{
+		Node:       b.lane.node,
+		Pod:        b.pod,
+		OnProgress: func(progress helperpod.Progress) { b.dispatcher.setProgress(b.lane, progress) },
+		WantLog:    task.AnswerIsInLog,
+	})
+	if err != nil {
+		return task.Answer{}, err
+	}
+	answer, err := b.request.DecodeAnswer(exit.Message, exit.Log)
+	if err != nil {
+		return task.Answer{}, fmt.Errorf("the helper ended with code %d (%s) and %w, so %w", exit.Code, exit.Reason, err, helperpod.ErrUnknown)
+	}
+	return answer, nil
+}
+
+// pod is called anew for each pod, a replacement too, so the checks are always fresh.
+func (b *batch) pod(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
+	critical, err := b.dispatcher.needsCriticalPriority(ctx, b.lane.work, node)
+	if err != nil {
+		return nil, err
+	}
+	if b.withdrawUnfit(ctx); len(b.tickets) == 0 {
+		return nil, errNothingLeft
+	}
+	b.request = requestFor(b.tickets, b.unmountable)
+	pod, err := b.dispatcher.pod(b.lane.work, b.request)
+	if err == nil && critical {
+		pod.Spec.PriorityClassName = criticalPriority
+		// Requests too would have workloads killed to make room.
+		pod.Spec.Containers[0].Resources = v1.ResourceRequirements{}
+	}
+	return pod, err
+}
+
+// withdrawUnfit ends the jobs that fail their check or have no base path left.
+func (b *batch) withdrawUnfit(ctx context.Context) {
+	problems := make([]error, len(b.tickets))
+	var checks sync.WaitGroup
+	for i, t := range b.tickets {
+		if isStranded(t, b.unmountable) {
+			problems[i] = b.failure(t, nil)
+		} else if t.Check != nil {
+			checks.Go(func() { problems[i] = t.Check(ctx) })
+		}
+	}
+	checks.Wait()
+
+	var fit []*ticket
+	for i, t := range b.tickets {
+		if problems[i] != nil {
+			b.dispatcher.finish(t, Outcome{}, problems[i])
+		} else {
+			fit = append(fit, t)
+		}
+	}
+	b.tickets = fit
+}
+
+// leaveOutPathAtFault says whether err blames a base path, so that the batch can go on without it.
+func (b *batch) leaveOutPathAtFault(err error) bool {
+	var start *helperpod.StartError
+	if !errors.As(err, &start) || start.HostPath == "" {
+		return false
+	}
+	if _, leftOut := b.unmountable[start.HostPath]; leftOut {
+		return false
+	}
+	fault := task.Fault{
+		Cause:  task.DiskError,
+		Base:   start.HostPath,
+		Detail: fmt.Sprintf("%s cannot be mounted into the helper (%s)", start.HostPath, start.Message),
+	}
+	b.unmountable[fault.Base] = fault
+	b.dispatcher.bad.remember(b.lane.node, fault)
+	return true
+}
+
+// failure adds, to what the helper found, the task's base paths that it never saw.
+func (b *batch) failure(t *ticket, faults []task.Fault) *FaultError {
+	for _, path := range t.Task.BasePaths() {
+		if fault, leftOut := b.unmountable[path]; leftOut {
+			faults = append(slices.DeleteFunc(faults, func(f task.Fault) bool { return f.Base == path }), fault)
+		}
+	}
+	return &FaultError{Faults: faults}
+}
+
+func (b *batch) disks(answer task.Answer) map[string]task.Disk {
+	disks := map[string]task.Disk{}
+	for path, fault := range b.unmountable {
+		disks[path] = task.Disk{Fault: &fault}
+	}
+	for i, base := range b.request.Bases {
+		disks[base.Path] = answer.Disks[i]
+	}
+	return disks
+}
+
+func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
+	request := task.Request{Version: task.Version}
+	known := map[string][]task.Identity{}
+	for _, t := range tickets {
+		request.Tasks = append(request.Tasks, t.Task)
+		for _, base := range t.Bases {
+			if _, leftOut := without[base.Path]; !leftOut {
+				known[base.Path] = union(known[base.Path], base.Known)
+			}
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(known)) {
+		request.Bases = append(request.Bases, task.Base{Path: path, Known: known[path]})
+	}
+	return request
+}
+
+func union(known, more []task.Identity) []task.Identity {
+	for _, identity := range more {
+		if !slices.Contains(known, identity) {
+			known = append(known, identity)
+		}
+	}
+	return known
+}

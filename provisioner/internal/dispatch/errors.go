@@ -1,0 +1,97 @@
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/anynode-storage/anynode/helperpod"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// PendingError says that a job is not finished, and goes on.
+type PendingError struct {
+	Namespace string
+	helperpod.Progress
+}
+
+func (e *PendingError) Error() string {
+	switch {
+	case e.Pod == "":
+		return "still waiting for the API server to accept a helper pod"
+	case e.Running:
+		return fmt.Sprintf("still waiting for helper pod %s/%s, which is at work; nothing needs to be done", e.Namespace, e.Pod)
+	case e.Warning != "":
+		return fmt.Sprintf("still waiting for helper pod %s/%s to start (%s); check the node", e.Namespace, e.Pod, e.Warning)
+	}
+	return fmt.Sprintf("still waiting for helper pod %s/%s to start; if this lasts, check the node's kubelet", e.Namespace, e.Pod)
+}
+
+// FaultError says why a task could not be done on its node.
+type FaultError struct {
+	Faults []task.Fault
+}
+
+// maxFaultsShown keeps the event of a node with dozens of disks readable.
+const maxFaultsShown = 6
+
+var faultRemedies = map[task.Cause]string{
+	task.NoRoom:       "free some space, add a disk, or ask for less",
+	task.HoldsSibling: "add a disk, or use a class with spread: preferred",
+	task.SystemDisk:   "mount the disk there, or remove the path or requireMount from the class",
+	task.Unmounted:    "mount the disk again",
+	task.OtherDisk:    "put the volume's disk back",
+	task.Occupied:     "move the directory away, or make the class's pathPattern unique with {{ .PVName }}",
+	task.NoRecord:     "look at the directory, and remove it by hand if it is not needed",
+	task.MountInside:  "unmount it",
+	task.NoQuota:      "turn quotas on, or use a class with quota: off",
+	task.DiskError:    "repair the disk, or mount it read-write",
+}
+
+func (e *FaultError) Error() string {
+	var details, remedies []string
+	for i, fault := range e.Faults {
+		if i < maxFaultsShown {
+			details = append(details, fault.Detail)
+		}
+		if remedy := faultRemedies[fault.Cause]; remedy != "" && !slices.Contains(remedies, remedy) {
+			remedies = append(remedies, remedy)
+		}
+	}
+	if hidden := len(e.Faults) - maxFaultsShown; hidden > 0 {
+		details = append(details, fmt.Sprintf("%d more base paths cannot be used", hidden))
+	}
+	return strings.Join(append(details, remedies...), "; ")
+}
+
+// HasCause says whether err is a *FaultError with a fault of one of these causes.
+func HasCause(err error, causes ...task.Cause) bool {
+	var failure *FaultError
+	return errors.As(err, &failure) &&
+		slices.ContainsFunc(failure.Faults, func(f task.Fault) bool { return slices.Contains(causes, f.Cause) })
+}
+
+var startRemedies = map[helperpod.Stage]string{
+	helperpod.StageAPIServer: "let anynode's namespace run pods as root with hostPath volumes (Pod Security level privileged), and check its quotas and admission policies",
+	helperpod.StageKubelet:   "relieve the node's pressure, or free one of its pod slots",
+	helperpod.StageImage:     "make the image available to the node, or correct --helper-image and --helper-pull-secrets",
+	helperpod.StageContainer: "check that --helper-image is anynode's image, and the node's container runtime",
+}
+
+// withRemedy adds to the runner's errors what an admin of anynode can do about them.
+func withRemedy(err error) error {
+	var taint *helperpod.TaintError
+	var start *helperpod.StartError
+	switch {
+	case errors.As(err, &taint) && taint.NodeDown:
+		return fmt.Errorf("%w; bring the node back, or delete it if it is gone for good", err)
+	case errors.As(err, &taint):
+		return fmt.Errorf("%w; remove the taint, or take its key out of --forbidden-taints", err)
+	case errors.As(err, &start) && startRemedies[start.Stage] != "":
+		return fmt.Errorf("%w; %s", err, startRemedies[start.Stage])
+	case errors.Is(err, helperpod.ErrUnknown):
+		return fmt.Errorf("%w; it will be tried again", err)
+	}
+	return err
+}

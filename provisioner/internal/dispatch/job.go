@@ -1,0 +1,69 @@
+package dispatch
+
+import (
+	"context"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// Job is a task for a node.
+type Job struct {
+	Node string
+	// Key tells the job from others on its node. Asking for the same key again
+	// rejoins the job, so it must cover whatever may differ between two askings.
+	Key  string
+	Task task.Task
+	// Bases are the base paths to mount: the task's own, and any that it must take into account.
+	Bases []task.Base
+	// Check, if set, is called just before each helper pod is created. An error withdraws the job.
+	Check func(context.Context) error
+}
+
+// Outcome is what a job that succeeded gives back.
+type Outcome struct {
+	task.Result
+	// Disks are the base paths that the helper was meant to mount, by path.
+	Disks map[string]task.Disk
+}
+
+// Report tells observers how a batch ended.
+type Report struct {
+	Node string
+	Work Work
+	// Err is set if the helper gave no answer.
+	Err error
+	// Changed says that a task made, resized or removed a volume.
+	Changed bool
+	Disks   map[string]task.Disk
+}
+
+// Work is a kind of job. Each kind queues by itself on each node, so that a long
+// delete or copy holds up no create.
+type Work string
+
+// The kinds of work.
+const (
+	WorkCreate Work = "create"
+	WorkDelete Work = "delete"
+	WorkClone  Work = "clone"
+	WorkScan   Work = "scan"
+)
+
+func workOf(t task.Task) Work {
+	switch {
+	case t.Create != nil && t.Create.Source != nil:
+		return WorkClone
+	case t.Create != nil || t.Resize != nil:
+		return WorkCreate
+	case t.Scan != nil:
+		return WorkScan
+	}
+	return WorkDelete
+}
+
+func (w Work) batchSize() int {
+	if w == WorkClone || w == WorkScan {
+		return 1
+	}
+	return task.MaxTasks
+}

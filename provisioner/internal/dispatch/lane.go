@@ -1,0 +1,101 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/anynode-storage/anynode/helperpod"
+)
+
+type laneKey struct {
+	node string
+	work Work
+}
+
+// lane is the queue of one kind of work on one node. It exists, with a goroutine
+// that serves it, only while there is work. The dispatcher's mutex guards its fields.
+type lane struct {
+	laneKey
+	queue []*ticket
+	// since and progress describe the batch that is running.
+	since    time.Time
+	progress helperpod.Progress
+}
+
+// Load is how busy the dispatcher is with one kind of work.
+type Load struct {
+	Queued, Helpers int
+}
+
+// Load returns the jobs that wait for a helper, and the helpers that are under way.
+func (d *Dispatcher) Load(work Work) Load {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var load Load
+	for _, l := range d.lanes {
+		if l.work == work {
+			load.Queued += len(l.queue)
+			load.Helpers++
+		}
+	}
+	return load
+}
+
+// enqueue needs the mutex held.
+func (d *Dispatcher) enqueue(t *ticket) {
+	key := laneKey{t.Node, workOf(t.Task)}
+	l := d.lanes[key]
+	if l == nil {
+		l = &lane{laneKey: key, since: time.Now()}
+		d.lanes[key] = l
+		if !d.closed {
+			d.serving.Go(func() { d.serve(l) })
+		}
+	}
+	l.queue = append(l.queue, t)
+	t.lane = l
+}
+
+func (d *Dispatcher) serve(l *lane) {
+	for tickets := d.take(l); len(tickets) > 0; tickets = d.take(l) {
+		b := &batch{dispatcher: d, lane: l, tickets: tickets}
+		b.run(d.helpers)
+	}
+}
+
+// take returns the lane's next batch, or retires the lane.
+func (d *Dispatcher) take(l *lane) []*ticket {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(l.queue) == 0 || d.closed {
+		delete(d.lanes, l.laneKey)
+		return nil
+	}
+	n := min(len(l.queue), l.work.batchSize())
+	for n > 1 && !fitsOneHelper(l.queue[:n]) {
+		n /= 2
+	}
+	tickets := slices.Clone(l.queue[:n])
+	l.queue = slices.Delete(l.queue, 0, n)
+	l.since, l.progress = time.Now(), helperpod.Progress{}
+	return tickets
+}
+
+func fitsOneHelper(tickets []*ticket) bool {
+	_, err := requestFor(tickets, nil).Encode()
+	return err == nil
+}
+
+func (d *Dispatcher) setProgress(l *lane, progress helperpod.Progress) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	l.progress = progress
+}
+
+// patienceFor counts from the start of the running batch, not of the caller's
+// wait: callers stay with a long queue that moves, and leave a stalled one at once.
+func (d *Dispatcher) patienceFor(l *lane) (time.Duration, *PendingError) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return patience - time.Since(l.since), &PendingError{Namespace: d.config.Namespace, Progress: l.progress}
+}

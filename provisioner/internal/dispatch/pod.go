@@ -1,0 +1,119 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+)
+
+const (
+	helperProgram    = "/anynode-helper"
+	criticalPriority = "system-node-critical"
+)
+
+// pod returns the helper for a request. The runner pins it and adds its tolerations.
+func (d *Dispatcher) pod(work Work, request task.Request) (*v1.Pod, error) {
+	container, err := d.container(request)
+	if err != nil {
+		return nil, err
+	}
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName:    "anynode-" + string(work) + "-",
+			Labels:          map[string]string{},
+			Annotations:     map[string]string{"karpenter.sh/do-not-disrupt": "true"},
+			OwnerReferences: d.config.Owners,
+		},
+		Spec: v1.PodSpec{
+			ServiceAccountName:           d.config.ServiceAccount,
+			AutomountServiceAccountToken: new(false),
+			EnableServiceLinks:           new(false),
+			PriorityClassName:            d.config.PriorityClass,
+			// Every task survives being cut short, so there is nothing to wait for.
+			TerminationGracePeriodSeconds: new(int64(1)),
+		},
+	}
+	maps.Copy(pod.Labels, d.config.Labels)
+	maps.Copy(pod.Annotations, d.config.Annotations)
+	pod.Labels[names.HelperLabel] = d.config.StartedBy
+	pod.Annotations[names.WorkAnnotation] = string(work)
+	for _, secret := range d.config.PullSecrets {
+		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, v1.LocalObjectReference{Name: secret})
+	}
+	for i, base := range request.Bases {
+		name := "base-" + strconv.Itoa(i)
+		// Created if missing, even for a delete: only the helper can tell a disk that is gone from one that is unmounted.
+		source := &v1.HostPathVolumeSource{Path: base.Path, Type: new(v1.HostPathDirectoryOrCreate)}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: source}})
+		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: task.MountPath(i)})
+	}
+	pod.Spec.Containers = []v1.Container{container}
+	return pod, nil
+}
+
+func (d *Dispatcher) container(request task.Request) (v1.Container, error) {
+	argument, err := request.Encode()
+	if err != nil {
+		return v1.Container{}, err
+	}
+	security := &v1.SecurityContext{
+		RunAsUser:                new(int64(0)),
+		RunAsGroup:               new(int64(0)),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		SeccompProfile:           &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault},
+		Capabilities:             &v1.Capabilities{Drop: []v1.Capability{"ALL"}, Add: capabilities(request)},
+	}
+	if d.config.SELinuxType != "" {
+		security.SELinuxOptions = &v1.SELinuxOptions{Type: d.config.SELinuxType}
+	}
+	return v1.Container{
+		Name:                     names.HelperContainer,
+		Image:                    d.config.Image,
+		ImagePullPolicy:          v1.PullPolicy(d.config.PullPolicy),
+		Command:                  []string{helperProgram},
+		Args:                     []string{argument},
+		Resources:                d.config.Resources,
+		SecurityContext:          security,
+		TerminationMessagePolicy: v1.TerminationMessageFallbackToLogsOnError,
+	}, nil
+}
+
+func capabilities(request task.Request) []v1.Capability {
+	needed := sets.New[v1.Capability]()
+	for _, t := range request.Tasks {
+		for _, capability := range t.Capabilities() {
+			needed.Insert(v1.Capability(capability))
+		}
+	}
+	return sets.List(needed)
+}
+
+// needsCriticalPriority says whether a helper should pass a kubelet that is under
+// pressure, and so rejects all but critical pods. Only a delete may, since it is
+// what relieves the pressure, and only with a pod slot free: a critical pod would
+// have a workload killed for one.
+func (d *Dispatcher) needsCriticalPriority(ctx context.Context, work Work, node *v1.Node) (bool, error) {
+	underPressure := slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return (c.Type == v1.NodeDiskPressure || c.Type == v1.NodePIDPressure) && c.Status == v1.ConditionTrue
+	})
+	if work != WorkDelete || !underPressure {
+		return false, nil
+	}
+	active, err := d.runner.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		FieldSelector: "spec.nodeName=" + node.Name + ",status.phase!=Succeeded,status.phase!=Failed",
+	})
+	if err != nil {
+		return false, fmt.Errorf("count the node's pods: %w", err)
+	}
+	return int64(len(active.Items)) < node.Status.Allocatable.Pods().Value(), nil
+}
