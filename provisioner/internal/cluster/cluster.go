@@ -1,0 +1,102 @@
+// Package cluster is the controller's cached view of the API server.
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	storageinformers "k8s.io/client-go/informers/storage/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Cluster holds the caches that all parts of the controller share.
+// What a cache says is never enough to remove data: read live for that.
+type Cluster struct {
+	Client  kubernetes.Interface
+	Nodes   coreinformers.NodeInformer
+	Volumes coreinformers.PersistentVolumeInformer
+	Claims  coreinformers.PersistentVolumeClaimInformer
+	Classes storageinformers.StorageClassInformer
+	// PendingPods has only pods that have not started, and only where they may run and with which claims.
+	PendingPods coreinformers.PodInformer
+
+	factories []informers.SharedInformerFactory
+}
+
+// New returns caches that are empty until Start.
+func New(client kubernetes.Interface) (*Cluster, error) {
+	all := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim))
+	pending := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim),
+		informers.WithTweakListOptions(func(options *metav1.ListOptions) {
+			options.FieldSelector = "status.phase=" + string(v1.PodPending)
+		}))
+	c := &Cluster{
+		Client:      client,
+		Nodes:       all.Core().V1().Nodes(),
+		Volumes:     all.Core().V1().PersistentVolumes(),
+		Claims:      all.Core().V1().PersistentVolumeClaims(),
+		Classes:     all.Storage().V1().StorageClasses(),
+		PendingPods: pending.Core().V1().Pods(),
+		factories:   []informers.SharedInformerFactory{all, pending},
+	}
+	// A factory starts only the informers that have been asked for.
+	c.Nodes.Informer()
+	c.Classes.Informer()
+	return c, errors.Join(
+		c.Volumes.Informer().AddIndexers(cache.Indexers{byNodeLabel: index(nodeLabelsOf)}),
+		c.Claims.Informer().AddIndexers(cache.Indexers{byVolume: index(volumeOf)}),
+		c.PendingPods.Informer().AddIndexers(cache.Indexers{byClaim: index(claimKeysOf)}),
+	)
+}
+
+// Start fills the caches, and keeps them current until ctx ends.
+func (c *Cluster) Start(ctx context.Context) {
+	for _, factory := range c.factories {
+		factory.Start(ctx.Done())
+	}
+}
+
+// WaitUntilFilled returns false if ctx ends first.
+func (c *Cluster) WaitUntilFilled(ctx context.Context) bool {
+	for _, factory := range c.factories {
+		factory.WaitForCacheSync(ctx.Done())
+	}
+	return ctx.Err() == nil
+}
+
+// trim drops what is large and never read. A claim keeps everything else,
+// because the provisioner library writes its cached copy back whole.
+func trim(object any) (any, error) {
+	switch object := object.(type) {
+	case *v1.Node:
+		object.ManagedFields, object.Annotations = nil, nil
+		object.Status = v1.NodeStatus{Conditions: readiness(object)}
+	case *v1.Pod:
+		object.ManagedFields, object.Annotations, object.Labels = nil, nil, nil
+		object.Spec = v1.PodSpec{
+			NodeName:     object.Spec.NodeName,
+			NodeSelector: object.Spec.NodeSelector,
+			Affinity:     object.Spec.Affinity,
+			Tolerations:  object.Spec.Tolerations,
+			Volumes:      object.Spec.Volumes,
+		}
+		object.Status = v1.PodStatus{Phase: object.Status.Phase}
+	case metav1.Object:
+		object.SetManagedFields(nil)
+	}
+	return object, nil
+}
+
+func readiness(node *v1.Node) []v1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == v1.NodeReady {
+			return []v1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+		}
+	}
+	return nil
+}

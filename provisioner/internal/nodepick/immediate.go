@@ -1,0 +1,88 @@
+package nodepick
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/taint"
+)
+
+// ForImmediate picks a node for a claim that waits for no pod. It picks at random,
+// which spreads a burst without any state. unfit says why a node cannot take the claim.
+func ForImmediate(nodes []*v1.Node, topologies []v1.TopologySelectorTerm, unfit func(*v1.Node) error) (*v1.Node, error) {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool { return !InTopology(node, topologies) })
+	if len(nodes) == 0 {
+		return nil, errors.New("no node fits the class's allowedTopologies; label a node, or change the class")
+	}
+	// A topology that holds nothing but reserved nodes asks for them.
+	asksForReserved := len(topologies) > 0 && !slices.ContainsFunc(nodes, func(node *v1.Node) bool { return whyReserved(node) == nil })
+
+	var candidates []*v1.Node
+	var example, reserved error
+	for _, node := range nodes {
+		if err := whyReserved(node); err != nil && !asksForReserved {
+			reserved = fmt.Errorf("on node %s: %w", node.Name, err)
+		} else if err := firstOf(node, whyUnavailable, unfit); err != nil {
+			example = fmt.Errorf("on node %s: %w", node.Name, err)
+		} else {
+			candidates = append(candidates, node)
+		}
+	}
+	if len(candidates) > 0 {
+		return candidates[rand.IntN(len(candidates))], nil
+	}
+	if example == nil {
+		example = reserved
+	}
+	return nil, fmt.Errorf("none of the class's %d nodes can take the volume; for instance, %w", len(nodes), example)
+}
+
+// InTopology says whether a class's allowedTopologies admit the node.
+func InTopology(node *v1.Node, topologies []v1.TopologySelectorTerm) bool {
+	nodeLabels := labels.Set(node.Labels)
+	return len(topologies) == 0 || slices.ContainsFunc(topologies, func(term v1.TopologySelectorTerm) bool {
+		fails := func(r v1.TopologySelectorLabelRequirement) bool {
+			return !nodeLabels.Has(r.Key) || !slices.Contains(r.Values, nodeLabels[r.Key])
+		}
+		return len(term.MatchLabelExpressions) > 0 && !slices.ContainsFunc(term.MatchLabelExpressions, fails)
+	})
+}
+
+func firstOf(node *v1.Node, checks ...func(*v1.Node) error) error {
+	for _, check := range checks {
+		if err := check(node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func whyReserved(node *v1.Node) error {
+	for _, t := range node.Spec.Taints {
+		if taint.Repels(t) && !taint.IsPassing(t) {
+			return fmt.Errorf("the taint %s keeps ordinary pods off; use volumeBindingMode WaitForFirstConsumer, "+
+				"or select only such nodes in allowedTopologies", t.ToString())
+		}
+	}
+	return nil
+}
+
+func whyUnavailable(node *v1.Node) error {
+	for _, t := range node.Spec.Taints {
+		if taint.Repels(t) && taint.IsPassing(t) {
+			return fmt.Errorf("the taint %s keeps pods off for now", t.ToString())
+		}
+	}
+	ready := slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeReady && c.Status == v1.ConditionTrue
+	})
+	if !ready || node.Spec.Unschedulable {
+		return errors.New("the node is cordoned or not ready")
+	}
+	return nil
+}
