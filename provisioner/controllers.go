@@ -1,0 +1,148 @@
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/class"
+	"github.com/anynode-storage/anynode/provisioner/internal/clone"
+	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/nodepick"
+	"github.com/anynode-storage/anynode/provisioner/internal/orphan"
+	"github.com/anynode-storage/anynode/provisioner/internal/placement"
+	"github.com/anynode-storage/anynode/provisioner/internal/provision"
+	"github.com/anynode-storage/anynode/provisioner/internal/reclaim"
+	"github.com/anynode-storage/anynode/provisioner/internal/restore"
+)
+
+const (
+	// drainTimeout is well inside a pod's default 30 seconds to stop.
+	drainTimeout = 10 * time.Second
+	// saveGrace lets the library save the last PVs: it offers no way to wait for its workers.
+	saveGrace = time.Second
+)
+
+// controllers is all that runs on the leader.
+type controllers struct {
+	options   Options
+	namespace string
+	cluster   *cluster.Cluster
+	registry  prometheus.Registerer
+
+	owners     []metav1.OwnerReference
+	events     record.EventRecorder
+	dispatcher *dispatch.Dispatcher
+	sweeper    *orphan.Sweeper
+	parts      []part
+}
+
+// part is a controller that works until its context ends.
+type part interface {
+	Run(context.Context)
+}
+
+// add takes the results of a part's constructor.
+func (c *controllers) add(p part, err error) error {
+	c.parts = append(c.parts, p)
+	return err
+}
+
+// run stops at once when leading ends, and lets running helpers finish when stop closes.
+func (c *controllers) run(leading context.Context, stop <-chan struct{}) error {
+	ctx, cancel := context.WithCancel(leading)
+	defer cancel()
+	if err := c.build(ctx); err != nil {
+		return err
+	}
+	interrupted, err := c.dispatcher.RemoveLeftovers(ctx)
+	if err != nil {
+		return err
+	}
+	c.sweeper.Sweep(interrupted...)
+	c.sweeper.SweepInterrupted()
+
+	var running sync.WaitGroup
+	for _, p := range c.parts {
+		running.Go(func() { p.Run(ctx) })
+	}
+	klog.FromContext(ctx).Info("Serving claims", "provisioner", names.Provisioner, "namespace", c.namespace)
+	select {
+	case <-stop:
+	case <-ctx.Done():
+	}
+	c.drain(ctx)
+	cancel()
+	running.Wait()
+	return nil
+}
+
+func (c *controllers) drain(ctx context.Context) {
+	klog.FromContext(ctx).Info("Stopping")
+	draining, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	c.dispatcher.Close(draining)
+	select {
+	case <-time.After(saveGrace):
+	case <-ctx.Done():
+	}
+}
+
+func (c *controllers) build(ctx context.Context) (err error) {
+	if c.owners, err = c.deploymentAsOwner(ctx); err != nil {
+		return err
+	}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartStructuredLogging(0)
+	broadcaster.StartRecordingToSink(&corev1.EventSinkImpl{Interface: c.cluster.Client.CoreV1().Events(metav1.NamespaceAll)})
+	c.events = broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: names.Provisioner})
+	c.dispatcher = dispatch.New(ctx, c.cluster.Client, dispatch.Config{
+		Settings: c.options.helper, Namespace: c.namespace, StartedBy: names.ByController, Owners: c.owners,
+	})
+
+	var classes class.Resolver = class.Native
+	surveyor := placement.Surveyor{Cluster: c.cluster, Classes: classes}
+	refusals := &placement.Refusals{}
+	c.dispatcher.Observe(refusals.Observe)
+	volumes := libraryProvisioner{
+		Creator: &provision.Creator{Cluster: c.cluster, Classes: classes, Dispatcher: c.dispatcher, Refusals: refusals, Events: c.events},
+		Deleter: &reclaim.Deleter{
+			Cluster: c.cluster, Plan: reclaim.Native(c.cluster), Dispatcher: c.dispatcher, Events: c.events,
+			GracePeriod: c.options.goneGracePeriod,
+		},
+	}
+	c.sweeper, err = orphan.NewSweeper(surveyor, c.dispatcher, c.events)
+	return errors.Join(
+		c.add(c.sweeper, err),
+		c.add(newLibraryController(ctx, c.cluster, volumes), nil),
+		c.add(nodepick.NewPinnedPods(c.cluster, classes)),
+		c.add(clone.NewReleaser(c.cluster)),
+		c.add(restore.NewBinder(c.cluster, c.events)),
+	)
+}
+
+func (c *controllers) deploymentAsOwner(ctx context.Context) ([]metav1.OwnerReference, error) {
+	if c.options.deployment == "" {
+		return nil, nil
+	}
+	deployment, err := c.cluster.Client.AppsV1().Deployments(c.namespace).Get(ctx, c.options.deployment, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read --deployment %s in namespace %s: %w", c.options.deployment, c.namespace, err)
+	}
+	return []metav1.OwnerReference{{
+		APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment", Name: deployment.Name, UID: deployment.UID,
+	}}, nil
+}

@@ -1,0 +1,61 @@
+package provisioner
+
+import (
+	"context"
+
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/provision"
+	"github.com/anynode-storage/anynode/provisioner/internal/reclaim"
+)
+
+// libraryWorkers is the most claims, and the most PVs, that can wait for helpers at once.
+// It is above what one node's burst takes, so that other nodes are served meanwhile.
+const libraryWorkers = 256
+
+type libraryProvisioner struct {
+	*provision.Creator
+	*reclaim.Deleter
+}
+
+func newLibraryController(ctx context.Context, c *cluster.Cluster, volumes controller.Provisioner) *controller.ProvisionController {
+	return controller.NewProvisionController(klog.FromContext(ctx), c.Client, names.Provisioner, volumes,
+		controller.ClaimsInformer(c.Claims.Informer()),
+		controller.VolumesInformer(keepNewerInformer{c.Volumes.Informer()}),
+		controller.ClassesInformer(c.Classes.Informer()),
+		controller.NodesLister(c.Nodes.Lister()),
+		controller.ResyncPeriod(0),
+		controller.Threadiness(libraryWorkers),
+		// Its own election exits the process, and would not cover the other controllers.
+		controller.LeaderElection(false),
+		// Without it, a PV that is deleted before its claim leaks its directory.
+		controller.AddFinalizer(true),
+		// Zero is "never give up".
+		controller.FailedProvisionThreshold(0),
+		controller.FailedDeleteThreshold(0),
+		controller.RateLimiter(loop.Backoff[any]()),
+		// Selects the store that retries for ever. The default one deletes the volume
+		// after five failed saves, even if one of them took effect.
+		controller.CreateProvisionedPVLimiter(loop.Backoff[any]()),
+	)
+}
+
+// keepNewerInformer guards the PV cache. The library adds each PV that it has just
+// saved, which would hide a later state, such as Released, that the watch has brought.
+type keepNewerInformer struct{ cache.SharedInformer }
+
+func (i keepNewerInformer) GetStore() cache.Store { return keepNewerStore{i.SharedInformer.GetStore()} }
+
+type keepNewerStore struct{ cache.Store }
+
+func (s keepNewerStore) Add(object any) error {
+	if _, exists, err := s.Get(object); exists || err != nil {
+		return err
+	}
+	return s.Store.Add(object)
+}

@@ -1,0 +1,39 @@
+package provisioner
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+)
+
+// Options are the controller's settings. They are set through flags alone.
+type Options struct {
+	helper          dispatch.Settings
+	deployment      string
+	leaderElect     bool
+	httpAddress     string
+	goneGracePeriod time.Duration
+}
+
+// AddFlags binds the options to flags, and gives them their defaults.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.deployment, "deployment", "", "Name of the controller's own Deployment. It owns the helpers, so that they go when it does.")
+	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Work only while holding the Lease, so that replicas take turns.")
+	flags.StringVar(&o.httpAddress, "http-address", ":8080", "Where to serve /healthz, /readyz and /metrics. Empty serves nothing.")
+	flags.DurationVar(&o.goneGracePeriod, "gone-grace-period", time.Hour,
+		"How long a node or disk must be gone before its Released PVs are dropped without their data.")
+	o.helper.AddFlags(flags)
+}
+
+// Validate reports every option that is wrong.
+func (o *Options) Validate() error {
+	problems := []error{o.helper.Validate()}
+	if o.goneGracePeriod <= 0 {
+		problems = append(problems, fmt.Errorf("--gone-grace-period %s must be positive, such as 1h", o.goneGracePeriod))
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,50 @@
+// Package provisioner is anynode's controller: claims in, volumes out.
+// This package wires the parts together; each part is a package under internal.
+package provisioner
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/leader"
+)
+
+// Run runs the controller, with its helpers and its Lease in the namespace, until
+// ctx ends. It then gives running helpers a few seconds to finish, and returns nil.
+func Run(ctx context.Context, client kubernetes.Interface, namespace string, options Options) error {
+	if err := options.Validate(); err != nil {
+		return err
+	}
+	// What winds down after ctx has ended still needs the caches and the probes.
+	alive, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+
+	registry := prometheus.NewRegistry()
+	status, err := serveStatus(alive, options.httpAddress, registry)
+	if err != nil {
+		return err
+	}
+	view, err := cluster.New(client)
+	if err != nil {
+		return fmt.Errorf("set up the caches: %w", err)
+	}
+	// A standby fills its caches too: that proves its rights, and it takes over at once.
+	view.Start(alive)
+	if !view.WaitUntilFilled(ctx) {
+		return nil
+	}
+	status.ready.Store(true)
+
+	work := func(leading context.Context) error {
+		c := &controllers{options: options, namespace: namespace, cluster: view, registry: registry}
+		return c.run(leading, ctx.Done())
+	}
+	if !options.leaderElect {
+		return work(alive)
+	}
+	return leader.Run(ctx, client, namespace, work)
+}
