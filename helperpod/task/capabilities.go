@@ -13,8 +13,8 @@ func (t Task) Capabilities() []string {
 		needed = append(needed, "CHOWN", "FSETID")
 	}
 	if t.Create != nil && t.Create.Source != nil {
-		// File capabilities are extended attributes, which a clone keeps.
-		needed = append(needed, "SETFCAP")
+		// A clone keeps file capabilities and device nodes.
+		needed = append(needed, "SETFCAP", "MKNOD")
 	}
 	if t.touchesQuota() {
 		needed = append(needed, "SYS_ADMIN")

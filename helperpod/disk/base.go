@@ -1,0 +1,94 @@
+package disk
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// base is one base path of the request.
+type base struct {
+	*store
+	path  string
+	known []task.Identity
+
+	// A Scan with Probe sets these.
+	probeErr      error
+	enforcesQuota bool
+}
+
+// disksOfTasks returns the disks that the tasks expect at a base path.
+func disksOfTasks(tasks []task.Task, path string) []task.Identity {
+	var disks []task.Identity
+	for _, t := range tasks {
+		locations := []*task.Location{t.Delete, t.Prune}
+		if t.Resize != nil {
+			locations = append(locations, &t.Resize.Location)
+		}
+		if t.Create != nil {
+			locations = append(locations, t.Create.Source)
+		}
+		for _, l := range locations {
+			if l != nil && l.Base == path {
+				disks = append(disks, l.Disk)
+			}
+		}
+	}
+	return disks
+}
+
+func (b *base) identity() task.Identity {
+	return task.Identity{ID: b.ledger.ID(), Root: b.fs.Root}
+}
+
+func (b *base) is(disk task.Identity) bool {
+	return disk.ID != "" && disk.ID == b.ledger.ID()
+}
+
+// checkPresent fails if the base path is dead, or is what an unmounted disk leaves behind.
+func (b *base) checkPresent() error {
+	if b.err != nil || slices.ContainsFunc(b.known, b.is) {
+		return b.err
+	}
+	return b.checkNotDeeper(b.known...)
+}
+
+// checkNotDeeper tells an unmounted disk from a wiped one. Without its disk, a
+// path belongs to the filesystem above, where it is further from the top.
+func (b *base) checkNotDeeper(disks ...task.Identity) error {
+	depth := func(root string) int { return strings.Count(strings.TrimSuffix(root, "/"), "/") }
+	for _, disk := range disks {
+		if disk.Root != "" && depth(b.fs.Root) > depth(disk.Root) {
+			return refuse(task.Unmounted, "the disk of %s is not mounted: the path was %s in its filesystem, and is now %s in another",
+				b.path, disk.Root, b.fs.Root)
+		}
+	}
+	return nil
+}
+
+// locate locks the node and returns the volume's base path, if that has the volume's disk.
+func (n *node) locate(l *task.Location) (*base, error) {
+	if err := (ledger.Record{Volume: l.Volume, Dir: l.Dir}).Check(); err != nil {
+		return nil, refuse(task.Invalid, "%v", err)
+	}
+	if l.Disk.ID == "" {
+		return nil, refuse(task.Invalid, "the volume %s comes without a disk id", l.Volume)
+	}
+	b := n.base(l.Base)
+	if b == nil {
+		return nil, notMounted(l.Base)
+	}
+	n.lock()
+	if err := b.checkPresent(); err != nil {
+		return nil, err
+	}
+	if b.is(l.Disk) {
+		return b, nil
+	}
+	if err := b.checkNotDeeper(l.Disk); err != nil {
+		return nil, err
+	}
+	return nil, refuse(task.OtherDisk, "%s does not have the disk id %s", b.path, l.Disk.ID)
+}

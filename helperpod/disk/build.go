@@ -1,0 +1,114 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/quota"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// buildOnFirst makes the volume on the first base path that can take it, and returns that, or nil.
+func (c *creation) buildOnFirst(order []*base) *base {
+	if c.Source != nil {
+		return c.cloneToFirst(order)
+	}
+	for _, b := range order {
+		err := c.build(b)
+		if err == nil {
+			return b
+		}
+		if faultOf(b.path, err).Cause == task.Occupied {
+			return c.failOn(b, err)
+		}
+		c.passOver(b, err)
+	}
+	return nil
+}
+
+func (c *creation) build(b *base) error {
+	v, err := c.stage(b)
+	if err != nil {
+		return err
+	}
+	defer v.close()
+	err = c.furnish(v)
+	if err == nil {
+		err = v.place()
+	}
+	if err != nil {
+		c.node.abandon(v)
+	}
+	return err
+}
+
+func (c *creation) furnish(v *volume) error {
+	if err := v.limit(); err != nil {
+		return err
+	}
+	if err := v.dir.Chown(c.Owner, c.Group); err != nil {
+		return err
+	}
+	if err := v.dir.Chmod(c.Mode); err != nil {
+		return err
+	}
+	return v.dir.Sync(".")
+}
+
+// stage gives the volume a directory in tmp, and then its record. The caller closes it.
+func (c *creation) stage(b *base) (*volume, error) {
+	record, err := b.ledger.Read(c.Volume)
+	if errors.Is(err, fs.ErrNotExist) {
+		record = c.record()
+	} else if err != nil {
+		return nil, err
+	}
+	if err = b.ensureStagedDir(&record); err == nil {
+		err = b.ledger.Write(record)
+	}
+	if err != nil {
+		b.ledger.Sweep()
+		return nil, err
+	}
+	dir, err := b.dir.Sub(ledger.Staged.Path(record))
+	return &volume{Record: record, base: b, stage: ledger.Staged, dir: dir}, err
+}
+
+func (b *base) ensureStagedDir(record *ledger.Record) error {
+	rel := ledger.Staged.Path(*record)
+	if !record.Quota {
+		if err := b.ledger.Ensure(); err != nil {
+			return err
+		}
+		return b.dir.EnsureDir(rel, 0o700)
+	}
+	limiter, err := quota.For(b.dir)
+	if err == nil && record.Project == 0 {
+		record.Project, err = limiter.NewProject()
+	}
+	if err == nil {
+		err = b.ledger.Ensure()
+	}
+	if err != nil {
+		return err
+	}
+	return limiter.EnsureDir(rel, record.Project)
+}
+
+func (v *volume) place() error {
+	err := v.base.ledger.Place(v.Record)
+	if errors.Is(err, fs.ErrExist) || isBlocked(err) {
+		return occupied(v.base, v.Dir)
+	}
+	return err
+}
+
+// abandon takes back a volume that has not left tmp. If that fails too, the
+// record stays, for the next Create or a Prune.
+func (n *node) abandon(v *volume) {
+	if stayed, _ := n.relock(v); stayed {
+		_ = n.discard(v)
+	}
+	n.load()
+}

@@ -1,0 +1,178 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"math"
+	"path"
+	"slices"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/placement"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// creation is one Create on its way.
+type creation struct {
+	*task.Create
+	node *node
+	// faults say why base paths were passed over.
+	faults []task.Fault
+}
+
+func (n *node) create(create *task.Create) task.Result {
+	c := &creation{Create: create, node: n}
+	if err := c.check(); err != nil {
+		return result("", refuse(task.Invalid, "%v", err))
+	}
+	n.load()
+	if b := c.run(); b != nil {
+		return task.Result{Done: true, Placement: c.placement(b)}
+	}
+	return task.Result{Faults: c.faults}
+}
+
+func (c *creation) record() ledger.Record {
+	return ledger.Record{Volume: c.Volume, Claim: c.Claim, Dir: c.Dir, Bytes: c.Bytes, Siblings: c.Siblings, Quota: c.Quota}
+}
+
+func (c *creation) check() error {
+	switch {
+	case len(c.Bases) == 0:
+		return errors.New("no base path is offered")
+	case c.Mode > 0o7777:
+		return errors.New("the mode is above 07777")
+	case c.Owner == math.MaxUint32 || c.Group == math.MaxUint32:
+		return errors.New("4294967295 is not the id of a user or a group")
+	case c.Overcommit < 0:
+		return errors.New("the overcommit ratio is negative")
+	}
+	return c.record().Check()
+}
+
+// run returns the base path that has the volume, or nil.
+func (c *creation) run() *base {
+	offered := c.presentBases()
+	var begun, fresh []*base
+	for _, b := range offered {
+		switch progress, err := c.progressOn(b); {
+		case err != nil && faultOf(b.path, err).Cause != task.DiskError:
+			return c.failOn(b, err)
+		case err != nil:
+			c.passOver(b, err)
+		case progress == finished:
+			return b
+		case progress == started:
+			begun = append(begun, b)
+		default:
+			fresh = append(fresh, b)
+		}
+	}
+
+	var candidates []placement.Candidate
+	var order []*base
+	for _, b := range slices.Concat(begun, fresh) {
+		err := c.node.checkVacant(b, c.Dir, c.Volume)
+		if err != nil && faultOf(b.path, err).Cause == task.Occupied {
+			// On another disk the name would be free, and two claims would seem to share it.
+			return c.failOn(b, err)
+		}
+		if err == nil {
+			err = c.checkUsable(b)
+		}
+		switch {
+		case err != nil:
+			c.passOver(b, err)
+		case slices.Contains(begun, b):
+			order = append(order, b)
+		default:
+			candidates = append(candidates, c.node.candidate(b, c.Volume, c.Siblings))
+		}
+	}
+	eligible, refusals := placement.Rank(c.Create, candidates)
+	c.faults = append(c.faults, refusals...)
+	for _, candidate := range eligible {
+		order = append(order, c.node.base(candidate.Path))
+	}
+	return c.buildOnFirst(order)
+}
+
+// presentBases returns the offered base paths that may be looked at.
+func (c *creation) presentBases() []*base {
+	var present []*base
+	for _, offered := range c.Bases {
+		b := c.node.base(offered)
+		if b == nil {
+			c.faults = append(c.faults, *faultOf(offered, notMounted(offered)))
+		} else if err := c.node.checkAvailable(b); err != nil {
+			c.passOver(b, err)
+		} else {
+			present = append(present, b)
+		}
+	}
+	return present
+}
+
+// progress is how far earlier tries got on a base path.
+type progress int
+
+const (
+	untouched progress = iota
+	started
+	finished
+)
+
+func (c *creation) progressOn(b *base) (progress, error) {
+	v, err := b.openVolume(c.Volume, c.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return untouched, nil
+	} else if err != nil {
+		return untouched, err
+	}
+	defer v.close()
+	switch {
+	case v.stage == ledger.Trashed:
+		if empty, err := v.dir.IsEmpty("."); err != nil || !empty {
+			return untouched, refuse(task.Occupied, "%s is being deleted", b.dir.Path(v.Dir))
+		}
+		return untouched, v.forget()
+	case v.Quota != c.Quota || v.Bytes < c.Bytes:
+		return untouched, refuse(task.Occupied, "%s was begun with another size or quota setting", b.dir.Path(v.Dir))
+	case v.isPlaced():
+		// The helper that placed it may have died before it synced.
+		return finished, b.dir.Sync(path.Dir(v.Dir))
+	}
+	return started, nil
+}
+
+func (c *creation) checkUsable(b *base) error {
+	if err := b.checkWritable(); err != nil {
+		return err
+	}
+	if c.Overcommit > 0 || c.RequireSpread {
+		return c.node.checkCountable(b)
+	}
+	return nil
+}
+
+func (c *creation) passOver(b *base, err error) {
+	c.faults = append(c.faults, *faultOf(b.path, err))
+}
+
+// failOn ends the task, for a reason that no other base path can mend.
+func (c *creation) failOn(b *base, err error) *base {
+	c.faults = []task.Fault{*faultOf(b.path, err)}
+	return nil
+}
+
+func (c *creation) placement(b *base) *task.Placement {
+	severalDisks := slices.ContainsFunc(c.Bases, func(offered string) bool {
+		other := c.node.base(offered)
+		return other == nil || other.fs.Device != b.fs.Device
+	})
+	return &task.Placement{
+		Base:          slices.Index(c.Bases, b.path),
+		Disk:          b.identity(),
+		BesideSibling: severalDisks && c.node.candidate(b, c.Volume, c.Siblings).Siblings > 0,
+	}
+}

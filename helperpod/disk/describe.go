@@ -1,0 +1,56 @@
+package disk
+
+import (
+	"cmp"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/placement"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// describe returns the state of every base path.
+func (n *node) describe() []task.Disk {
+	n.load()
+	for _, s := range n.stores {
+		if s.err == nil {
+			s.fs, s.err = s.measure()
+		}
+	}
+	disks := make([]task.Disk, len(n.bases))
+	for i, b := range n.bases {
+		disks[i] = b.describe()
+		err := cmp.Or(n.checkAvailable(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.probeErr)
+		if err != nil {
+			disks[i].Fault = faultOf(b.path, err)
+		}
+	}
+	return disks
+}
+
+func (b *base) describe() task.Disk {
+	if b.err != nil {
+		return task.Disk{}
+	}
+	disk := task.Disk{
+		Identity: b.identity(), Device: b.fs.Device, Type: b.fs.Type, System: b.fs.System, Size: b.fs.Size, Free: b.fs.Free,
+		Damaged: b.ledger.Damaged(), EnforcesQuota: b.enforcesQuota,
+	}
+	for record := range b.ledger.Records() {
+		disk.Reserved = placement.Add(disk.Reserved, record.Bytes)
+	}
+	return disk
+}
+
+// checkAvailable fails for a base path that nothing may be written to. The node must be loaded.
+func (n *node) checkAvailable(b *base) error {
+	if err := b.checkPresent(); err != nil {
+		return err
+	}
+	return n.checkOutsideVolumes(b)
+}
+
+func (b *base) checkWritable() error {
+	if b.fs.ReadOnly {
+		return refuse(task.DiskError, "%s is read-only", b.path)
+	}
+	return nil
+}

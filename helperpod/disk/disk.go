@@ -1,0 +1,56 @@
+// Package disk does a request's tasks on the node's filesystems. It needs Linux 5.8.
+//
+// The disk is the only state: each base path has a ledger, which is read and
+// changed under a lock. A run can die at any step, and be repeated.
+package disk
+
+import (
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// Options let Run work outside a helper pod, as tests do. The zero value is for the helper.
+//
+// Without privileges, a Create must name the caller's own user and group.
+type Options struct {
+	// MountPath says where the base path with this index is. The default is task.MountPath.
+	MountPath func(index int) string
+	// Filesystem stands in for what the kernel says about the base path with
+	// this index. An error is that of a dead disk.
+	Filesystem func(index int) (Filesystem, error)
+	// Step is called before each change to a disk, with a description of it. If
+	// it panics, Run changes nothing more and releases its locks, as in a crash.
+	Step func(step string)
+	// NoSync leaves out the waits for the disk.
+	NoSync bool
+}
+
+// Run does the tasks in their order. A task or a base path that fails stops no other.
+func Run(request task.Request, options Options) task.Answer {
+	n := openNode(request, options)
+	defer n.close()
+
+	answer := task.Answer{Version: task.Version}
+	for _, t := range request.Tasks {
+		answer.Results = append(answer.Results, n.run(t))
+	}
+	answer.Disks = n.describe()
+	return answer
+}
+
+func (n *node) run(t task.Task) task.Result {
+	switch {
+	case t.Create != nil:
+		return n.create(t.Create)
+	case t.Resize != nil:
+		return result(t.Resize.Base, n.resize(t.Resize))
+	case t.Delete != nil:
+		return result(t.Delete.Base, n.remove(t.Delete, n.delete))
+	case t.Prune != nil:
+		return result(t.Prune.Base, n.remove(t.Prune, prune))
+	case t.DeleteForeign != nil:
+		return result(t.DeleteForeign.Base, n.deleteForeign(t.DeleteForeign))
+	case t.Scan != nil:
+		return n.scan(t.Scan)
+	}
+	return result("", refuse(task.Invalid, "the task is empty"))
+}

@@ -1,0 +1,67 @@
+package disk
+
+import (
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
+)
+
+// Filesystem is what is known of the filesystem that a base path is on.
+type Filesystem struct {
+	// Device is equal for base paths on one filesystem.
+	Device string
+	Type   string
+	// Root is the base path's place in the filesystem: /vols for /mnt/disk1/vols.
+	Root string
+	// System marks the node's root filesystem, and the one with the kubelet's directory.
+	System bool
+	// Free is what users other than root can still write.
+	Size, Free int64
+	NoInodes   bool
+	ReadOnly   bool
+}
+
+// kubeletsFile is mounted into every container from the kubelet's directory.
+const kubeletsFile = "/dev/termination-log"
+
+// measurer returns a function that asks the kernel about a base path.
+func measurer(dir *tree.Dir) func() (Filesystem, error) {
+	locate := sync.OnceValues(func() (Filesystem, error) {
+		place, err := tree.PlaceOf(dir.Fd())
+		// The node's mount table is out of sight. But only on the filesystem that is
+		// mounted at / does the whole path show in the root, behind any subvolume's name.
+		system := strings.HasSuffix(place.Root, dir.Path(".")) || place.Device == kubeletsDevice()
+		return Filesystem{Device: place.Device, Type: place.Type, Root: place.Root, System: system},
+			dir.Wrap("find the filesystem of", ".", err)
+	})
+	return func() (Filesystem, error) {
+		fs, err := locate()
+		if err != nil {
+			return Filesystem{}, err
+		}
+		var stat unix.Statfs_t
+		if err := unix.Fstatfs(dir.Fd(), &stat); err != nil {
+			return fs, dir.Wrap("statfs", ".", err)
+		}
+		fs.Size = int64(stat.Blocks * uint64(stat.Frsize))
+		fs.Free = int64(stat.Bavail * uint64(stat.Frsize))
+		// btrfs has no fixed number of inodes, and reports none at all.
+		fs.NoInodes = stat.Files > 0 && stat.Ffree == 0
+		fs.ReadOnly = stat.Flags&unix.ST_RDONLY != 0
+		return fs, nil
+	}
+}
+
+// kubeletsDevice is empty outside a pod.
+func kubeletsDevice() string {
+	fd, err := unix.Open(kubeletsFile, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = unix.Close(fd) }()
+	place, _ := tree.PlaceOf(fd)
+	return place.Device
+}

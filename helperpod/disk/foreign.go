@@ -1,0 +1,71 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// deleteForeign empties the directory in its place, because the base path may have no trash.
+func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
+	if err := task.CheckDir(foreign.Dir); err != nil {
+		return refuse(task.Invalid, "%q cannot be a volume's directory: %v", foreign.Dir, err)
+	}
+	b := n.base(foreign.Base)
+	if b == nil {
+		return notMounted(foreign.Base)
+	}
+	n.load()
+	if err := b.checkPresent(); err != nil {
+		return err
+	}
+	dir, err := b.dir.Sub(foreign.Dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case errors.Is(err, tree.ErrNotDir):
+		return refuse(task.Occupied, "%s is, or lies behind, a symlink or a file", b.dir.Path(foreign.Dir))
+	case err != nil:
+		return err
+	}
+	// To the steps that follow, it is a volume that stays in its place.
+	v := &volume{Record: ledger.Record{Dir: foreign.Dir}, base: b, stage: ledger.Placed, dir: dir}
+	defer v.close()
+	if err := n.checkForeign(v); err != nil {
+		return err
+	}
+
+	n.unlock()
+	if err := dir.Clear(); err != nil {
+		return err
+	}
+	if stayed, err := n.relock(v); !stayed {
+		return err
+	}
+	if err := b.dir.Rmdir(v.Dir); err != nil {
+		return err
+	}
+	err = b.dir.Sync(path.Dir(v.Dir))
+	b.dir.RemoveEmptyParents(v.Dir)
+	return err
+}
+
+// checkForeign fails if the directory may hold anything of ours.
+func (n *node) checkForeign(v *volume) error {
+	if err := n.checkUnclaimed(v.base, v.Dir, ""); err != nil {
+		return err
+	}
+	if damaged := v.base.ledger.Damaged(); len(damaged) > 0 {
+		return refuse(task.NoRecord, "%s may overlap the volume %s, whose record is damaged", v.path(), damaged[0])
+	}
+	if isBase, err := v.dir.Has(task.LedgerDir); err != nil {
+		return err
+	} else if isBase {
+		return refuse(task.Occupied, "%s holds a ledger", v.path())
+	}
+	return v.dir.CheckNoMounts()
+}

@@ -1,0 +1,105 @@
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+const (
+	version = 1
+	// maxFileBytes is the longest id or record that is read.
+	maxFileBytes = 16 << 10
+)
+
+// ErrDamaged says that a file of the ledger is torn, foreign or of an unknown version.
+var ErrDamaged = errors.New("it is damaged or not understood")
+
+var volumeName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]*$`)
+
+// Record is what the disk knows of one volume.
+type Record struct {
+	Volume   string     `json:"volume"`
+	Claim    task.Claim `json:"claim"`
+	Dir      string     `json:"dir"`
+	Bytes    int64      `json:"bytes"`
+	Siblings string     `json:"siblings,omitempty"`
+	Quota    bool       `json:"quota,omitempty"`
+	// Project is the quota's id on XFS and ext4. The directory has it too, but its owner can change that.
+	Project uint32 `json:"project,omitempty"`
+}
+
+type recordFile struct {
+	Version int `json:"version"`
+	Record
+}
+
+type idFile struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+}
+
+// Check says why the record cannot be stored.
+func (r Record) Check() error {
+	if len(r.Volume) > task.MaxNameBytes || !volumeName.MatchString(r.Volume) {
+		return fmt.Errorf("%q is not the name of a volume", r.Volume)
+	}
+	if err := task.CheckDir(r.Dir); err != nil {
+		return fmt.Errorf("%q cannot be a volume's directory: %w", r.Dir, err)
+	}
+	if r.Bytes < 0 {
+		return fmt.Errorf("the size %d is negative", r.Bytes)
+	}
+	// With this limit a record fits maxFileBytes even if JSON escapes every byte.
+	const maxTextBytes = 1024
+	if len(r.Claim.Namespace)+len(r.Claim.Name)+len(r.Siblings) > maxTextBytes {
+		return fmt.Errorf("the names of the claim and its siblings take more than %d bytes", maxTextBytes)
+	}
+	return nil
+}
+
+func encode[File recordFile | idFile](file File) []byte {
+	data, _ := json.Marshal(file) // Strings and numbers always encode.
+	return append(data, '\n')
+}
+
+func decodeRecord(volume string, data []byte) (Record, error) {
+	var file recordFile
+	err := json.Unmarshal(data, &file)
+	if err = checkDecoded(file.Version, err); err != nil {
+		return Record{}, err
+	}
+	if file.Volume != volume {
+		return Record{}, fmt.Errorf("%w: it names the volume %q", ErrDamaged, file.Volume)
+	}
+	if err := file.Check(); err != nil {
+		return Record{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return file.Record, nil
+}
+
+func decodeID(data []byte) (string, error) {
+	var file idFile
+	err := json.Unmarshal(data, &file)
+	if err = checkDecoded(file.Version, err); err != nil {
+		return "", err
+	}
+	if file.ID == "" {
+		return "", fmt.Errorf("%w: it has no id", ErrDamaged)
+	}
+	return file.ID, nil
+}
+
+func checkDecoded(found int, err error) error {
+	// Another version may give a field another type, so the version is the better reason.
+	if found != version && (found != 0 || err == nil) {
+		return fmt.Errorf("%w: it has version %d, and this helper reads version %d", ErrDamaged, found, version)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
+}

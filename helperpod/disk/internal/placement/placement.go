@@ -1,0 +1,99 @@
+// Package placement decides which filesystems may take a volume, and which is best.
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// Candidate is a base path, with the figures of its whole filesystem.
+type Candidate struct {
+	Path       string
+	System     bool
+	Size, Free int64
+	NoInodes   bool
+	Reserved   int64
+	// Siblings counts the volumes of the new volume's group.
+	Siblings int
+}
+
+// Rank returns the candidates that can take the volume, best first, and why the others cannot.
+func Rank(create *task.Create, candidates []Candidate) (eligible []Candidate, refusals []task.Fault) {
+	for _, c := range candidates {
+		if refusal := c.refuse(create); refusal != nil {
+			refusals = append(refusals, *refusal)
+		} else {
+			eligible = append(eligible, c)
+		}
+	}
+	slices.SortStableFunc(eligible, func(a, b Candidate) int {
+		return cmp.Or(
+			cmp.Compare(a.Siblings, b.Siblings),
+			// A nearly full disk must not win just because little is reserved on it.
+			cmp.Compare(min(b.Free, create.Bytes), min(a.Free, create.Bytes)),
+			// New volumes are empty, so by free bytes alone a burst would land on one disk.
+			cmp.Compare(b.Free-b.Reserved, a.Free-a.Reserved),
+		)
+	})
+	return eligible, refusals
+}
+
+func (c Candidate) refuse(create *task.Create) *task.Fault {
+	if create.RequireMount && c.System {
+		return c.fault(task.SystemDisk, "is on the system disk")
+	}
+	if create.RequireSpread && c.Siblings > 0 {
+		return c.fault(task.HoldsSibling, "is on a filesystem that holds a sibling")
+	}
+	return cmp.Or(c.CheckNotFull(), c.CheckReservation(create.Bytes, create.Overcommit))
+}
+
+// CheckNotFull refuses a filesystem that is out of bytes or inodes.
+func (c Candidate) CheckNotFull() *task.Fault {
+	if c.Free <= 0 {
+		return c.fault(task.NoRoom, "has none of its "+human(c.Size)+" free")
+	}
+	if c.NoInodes {
+		return c.fault(task.NoRoom, "has no free inodes")
+	}
+	return nil
+}
+
+// CheckReservation refuses more bytes than the ratio leaves room for. A ratio of zero is no cap.
+func (c Candidate) CheckReservation(bytes int64, overcommit float64) *task.Fault {
+	limit := int64(math.MaxInt64)
+	if product := float64(c.Size) * overcommit; product < math.MaxInt64 {
+		limit = int64(product)
+	}
+	if overcommit == 0 || bytes <= limit-c.Reserved {
+		return nil
+	}
+	return c.fault(task.NoRoom, fmt.Sprintf("has %s of %s left to reserve, and the volume needs %s",
+		human(max(limit-c.Reserved, 0)), human(limit), human(bytes)))
+}
+
+func (c Candidate) fault(cause task.Cause, predicate string) *task.Fault {
+	return &task.Fault{Cause: cause, Base: c.Path, Detail: c.Path + " " + predicate}
+}
+
+// Add adds two sizes without overflow: with no cap, a claim may ask for any size.
+func Add(a, b int64) int64 {
+	return a + min(b, math.MaxInt64-a)
+}
+
+// human writes a size as people write it in a claim.
+func human(bytes int64) string {
+	size, unit := float64(bytes), ""
+	for _, next := range []string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"} {
+		if size >= 1024 {
+			size, unit = size/1024, next
+		}
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0") + unit
+}

@@ -1,0 +1,52 @@
+package tree
+
+import (
+	"errors"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+// ReadFile reads the start of a small file into buffer, and returns the part that it filled.
+func (d *Dir) ReadFile(rel string, buffer []byte) ([]byte, error) {
+	// Without O_NONBLOCK, a named pipe would stop the helper for ever.
+	fd, err := d.OpenFd(rel, unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	n, err := unix.Read(fd, buffer)
+	_ = unix.Close(fd)
+	return buffer[:max(n, 0)], d.Wrap("read", rel, err)
+}
+
+// WriteFile makes a new, durable file in the place of any file at rel.
+func (d *Dir) WriteFile(rel string, data []byte) error {
+	if err := d.Unlink(rel); err != nil {
+		return err
+	}
+	fd, err := d.OpenFd(rel, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), rel)
+	defer func() { _ = file.Close() }() // Sync has reported what Close could.
+	return d.Change("write", rel, func() error {
+		_, err := file.Write(data)
+		if err == nil && !d.hooks.NoSync {
+			err = file.Sync()
+		}
+		return errors.Unwrap(err)
+	})
+}
+
+// ReplaceFile gives rel its new content whole or not at all, by way of the file scratch.
+func (d *Dir) ReplaceFile(rel, scratch string, data []byte) error {
+	if err := d.WriteFile(scratch, data); err != nil {
+		return err
+	}
+	if err := d.rename(scratch, rel, 0); err != nil {
+		return err
+	}
+	return d.Sync(path.Dir(rel))
+}

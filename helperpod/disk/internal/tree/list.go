@@ -1,0 +1,69 @@
+package tree
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+)
+
+// listing reads a directory in small batches. It holds no descriptor, so a
+// walk can keep one for each level of a deep tree.
+type listing struct {
+	pending []string
+	offset  int64
+}
+
+// next returns the next name in d, or "" at the end.
+func (l *listing) next(d *Dir) (string, error) {
+	for len(l.pending) == 0 {
+		if more, err := l.fill(d.fd); !more {
+			return "", d.Wrap("list", ".", err)
+		}
+	}
+	name := l.pending[0]
+	l.pending = l.pending[1:]
+	return name, nil
+}
+
+func (l *listing) fill(fd int) (more bool, err error) {
+	if _, err := unix.Seek(fd, l.offset, io.SeekStart); err != nil {
+		return false, err
+	}
+	var buffer [4096]byte
+	n, err := unix.Getdents(fd, buffer[:])
+	if n == 0 || errors.Is(err, fs.ErrNotExist) {
+		return false, nil // A directory that was removed meanwhile has no more names.
+	} else if err != nil {
+		return false, err
+	}
+	_, _, l.pending = unix.ParseDirent(buffer[:n], -1, nil)
+	l.offset, err = unix.Seek(fd, 0, io.SeekCurrent)
+	return err == nil, err
+}
+
+// Names returns up to limit names from the directory at rel, in no order.
+func (d *Dir) Names(rel string, limit int) ([]string, error) {
+	dir, err := d.Sub(rel)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	var names []string
+	var list listing
+	for len(names) < limit {
+		name, err := list.next(dir)
+		if name == "" {
+			return names, err
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// IsEmpty says whether the directory at rel has nothing in it.
+func (d *Dir) IsEmpty(rel string) (bool, error) {
+	names, err := d.Names(rel, 1)
+	return err == nil && len(names) == 0, err
+}

@@ -1,0 +1,76 @@
+package tree
+
+import (
+	"errors"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// Place is where a file is, whichever mount it is reached through.
+type Place struct {
+	// Device is the same for all of a filesystem, unlike st_dev on btrfs.
+	Device string
+	Type   string
+	// Root is the file's path from the top of its filesystem.
+	Root string
+}
+
+// PlaceOf looks up an open file in the mount table.
+func PlaceOf(fd int) (Place, error) {
+	var stat unix.Statx_t
+	if err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &stat); err != nil {
+		return Place{}, err
+	}
+	if stat.Mask&unix.STATX_MNT_ID == 0 {
+		return Place{}, errOldKernel
+	}
+	here, err := os.Readlink(ProcPath(fd))
+	if err != nil {
+		return Place{}, err
+	}
+	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		found := uint64(m.ID) == stat.Mnt_id
+		return !found, found
+	})
+	if err != nil {
+		return Place{}, err
+	}
+	if len(mounts) == 0 {
+		return Place{}, errors.New("it is not in the mount table")
+	}
+	m := mounts[0]
+	return Place{
+		Device: strconv.Itoa(m.Major) + ":" + strconv.Itoa(m.Minor),
+		Type:   m.FSType,
+		Root:   path.Join(m.Root, strings.TrimPrefix(here, m.Mountpoint)),
+	}, nil
+}
+
+// CheckNoMounts fails with ErrMount if anything is mounted below d. It reads
+// the mount table, so it takes no longer for a large tree.
+func (d *Dir) CheckNoMounts() error {
+	here, err := os.Readlink(ProcPath(d.fd))
+	if err != nil {
+		return d.Wrap("look for mounts in", ".", err)
+	}
+	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		found := task.Within(m.Mountpoint, here)
+		return !found, found
+	})
+	if err != nil || len(mounts) == 0 {
+		return d.Wrap("look for mounts in", ".", err)
+	}
+	return d.Wrap("remove", strings.TrimPrefix(mounts[0].Mountpoint, here), ErrMount)
+}
+
+// ProcPath returns a path that leads to an open file, wherever it has moved.
+func ProcPath(fd int) string {
+	return "/proc/self/fd/" + strconv.Itoa(fd)
+}

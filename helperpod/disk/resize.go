@@ -1,0 +1,48 @@
+package disk
+
+import (
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/quota"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+func (n *node) resize(resize *task.Resize) error {
+	if resize.Bytes < 0 || resize.Overcommit < 0 {
+		return refuse(task.Invalid, "the size or the overcommit ratio is negative")
+	}
+	n.load()
+	v, err := n.openPlaced(&resize.Location)
+	if err != nil {
+		return err
+	}
+	defer v.close()
+	if resize.Bytes > v.Bytes {
+		if err := n.checkGrowth(v, resize); err != nil {
+			return err
+		}
+		// The record comes first, so that a limit never exceeds its reservation.
+		v.Bytes = resize.Bytes
+		if err := v.base.ledger.Write(v.Record); err != nil {
+			return err
+		}
+	}
+	if err := v.limit(); err != nil || !v.Quota {
+		return err
+	}
+	// No file has the limit, so no narrower sync covers it.
+	return v.dir.SyncFilesystem()
+}
+
+func (n *node) checkGrowth(v *volume, resize *task.Resize) error {
+	if v.Quota {
+		if _, err := quota.For(v.base.dir); err != nil {
+			return err
+		}
+	}
+	if resize.Overcommit == 0 {
+		return nil
+	}
+	if err := n.checkCountable(v.base); err != nil {
+		return err
+	}
+	return asError(n.candidate(v.base, v.Volume, "").CheckReservation(resize.Bytes, resize.Overcommit))
+}

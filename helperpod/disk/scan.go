@@ -1,0 +1,98 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/quota"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+const probeFile = task.LedgerDir + "-probe"
+
+// scan always succeeds: what is wrong with a base path is told with its disk.
+func (n *node) scan(scan *task.Scan) task.Result {
+	n.load()
+	var volumes []task.Volume
+	listed := map[*store]bool{}
+	for _, b := range n.bases {
+		if scan.Probe && n.checkAvailable(b) == nil {
+			b.probe()
+		}
+		if scan.Volumes && b.err == nil && !listed[b.store] {
+			listed[b.store] = true
+			volumes = append(volumes, b.list()...)
+		}
+	}
+	if scan.Usage {
+		n.unlock()
+		for i := range volumes {
+			volumes[i].Used = n.base(volumes[i].Base).usage(volumes[i])
+		}
+	}
+	return task.Result{Done: true, Volumes: volumes}
+}
+
+func (b *base) probe() {
+	b.probeErr = cmp.Or(b.dir.WriteFile(probeFile, []byte("probe\n")), b.dir.Unlink(probeFile))
+	_, err := quota.For(b.dir)
+	b.enforcesQuota = err == nil
+}
+
+func (b *base) list() []task.Volume {
+	var volumes []task.Volume
+	for record := range b.ledger.Records() {
+		state, err := b.stateOf(record)
+		if err != nil {
+			b.err = err
+			return nil
+		}
+		volumes = append(volumes, task.Volume{
+			Location: task.Location{Volume: record.Volume, Base: b.path, Dir: record.Dir, Disk: b.identity(), Quota: record.Quota},
+			Claim:    record.Claim,
+			Bytes:    record.Bytes,
+			State:    state,
+		})
+	}
+	slices.SortFunc(volumes, func(a, b task.Volume) int { return cmp.Compare(a.Volume, b.Volume) })
+	return volumes
+}
+
+func (b *base) stateOf(record ledger.Record) (task.State, error) {
+	if stage, err := b.ledger.Stage(record); stage == ledger.Trashed {
+		return task.Deleting, err
+	} else if stage == ledger.Staged {
+		return task.Unfinished, err
+	}
+	switch empty, err := b.dir.IsEmpty(record.Dir); {
+	case empty:
+		return task.Empty, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return task.Unfinished, nil
+	case isBlocked(err):
+		return task.Filled, nil
+	default:
+		return task.Filled, err
+	}
+}
+
+// usage returns as much as could be counted of a tree that may be changing.
+func (b *base) usage(v task.Volume) int64 {
+	stage := ledger.Placed
+	if v.State == task.Unfinished {
+		stage = ledger.Staged
+	}
+	if v.State == task.Deleting {
+		stage = ledger.Trashed
+	}
+	dir, err := b.dir.Sub(stage.Path(ledger.Record{Volume: v.Volume, Dir: v.Dir}))
+	if err != nil {
+		return 0
+	}
+	defer dir.Close()
+	used, _ := dir.Usage()
+	return used
+}
