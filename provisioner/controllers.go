@@ -20,6 +20,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/metrics"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/nodepick"
 	"github.com/anynode-storage/anynode/provisioner/internal/orphan"
@@ -127,6 +128,7 @@ func (c *controllers) build(ctx context.Context) (err error) {
 	c.sweeper, err = orphan.NewSweeper(surveyor, c.dispatcher, c.events)
 	return errors.Join(
 		c.add(c.sweeper, err),
+		metrics.Register(c.registry, c.dispatcher, surveyor, c.sweeper),
 		c.add(newLibraryController(ctx, c.cluster, volumes), nil),
 		c.add(nodepick.NewPinnedPods(c.cluster, classes)),
 		c.add(clone.NewReleaser(c.cluster)),

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
@@ -24,6 +25,7 @@ func Run(ctx context.Context, client kubernetes.Interface, namespace string, opt
 	defer stop()
 
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	status, err := serveStatus(alive, options.httpAddress, registry)
 	if err != nil {
 		return err

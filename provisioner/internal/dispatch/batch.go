@@ -102,9 +102,7 @@ func (b *batch) withdrawUnfit(ctx context.Context) {
 	problems := make([]error, len(b.tickets))
 	var checks sync.WaitGroup
 	for i, t := range b.tickets {
-		if isStranded(t, b.unmountable) {
-			problems[i] = b.failure(t, nil)
-		} else if t.Check != nil {
+		if t.Check != nil && !isStranded(t, b.unmountable) {
 			checks.Go(func() { problems[i] = t.Check(ctx) })
 		}
 	}
@@ -112,9 +110,12 @@ func (b *batch) withdrawUnfit(ctx context.Context) {
 
 	var fit []*ticket
 	for i, t := range b.tickets {
-		if problems[i] != nil {
-			b.dispatcher.finish(t, Outcome{}, problems[i])
-		} else {
+		switch {
+		case isStranded(t, b.unmountable):
+			b.dispatcher.finish(t, Outcome{}, b.failure(t, nil))
+		case problems[i] != nil:
+			b.dispatcher.answer(t, Outcome{}, problems[i])
+		default:
 			fit = append(fit, t)
 		}
 	}

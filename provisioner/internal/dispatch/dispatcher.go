@@ -40,6 +40,7 @@ type Dispatcher struct {
 	config    Config
 	runner    *helperpod.Runner
 	observers []func(Report)
+	finished  []func(Finished)
 	abandoned []func(Job)
 	bad       badMounts
 
@@ -59,7 +60,8 @@ type ticketKey struct{ node, key string }
 // ticket is a job from when it is queued until its outcome is collected.
 type ticket struct {
 	Job
-	lane *lane
+	lane   *lane
+	queued time.Time
 	// outcome and err may be read once done is closed.
 	done    chan struct{}
 	outcome Outcome
@@ -87,6 +89,12 @@ func New(ctx context.Context, client kubernetes.Interface, config Config) *Dispa
 // Call it before the first job.
 func (d *Dispatcher) Observe(observer func(Report)) {
 	d.observers = append(d.observers, observer)
+}
+
+// OnFinished has a function told of each job that ends, unless its Check withdrew
+// it. Call it before the first job.
+func (d *Dispatcher) OnFinished(observer func(Finished)) {
+	d.finished = append(d.finished, observer)
 }
 
 // OnAbandoned has a function told of each job that succeeded and whose caller
@@ -156,13 +164,21 @@ func (d *Dispatcher) join(job Job) *ticket {
 	defer d.mu.Unlock()
 	key := ticketKey{job.Node, job.Key}
 	if d.tickets[key] == nil {
-		d.tickets[key] = &ticket{Job: job, done: make(chan struct{})}
+		d.tickets[key] = &ticket{Job: job, queued: time.Now(), done: make(chan struct{})}
 		d.enqueue(d.tickets[key])
 	}
 	return d.tickets[key]
 }
 
 func (d *Dispatcher) finish(t *ticket, outcome Outcome, err error) {
+	for _, observe := range d.finished {
+		observe(Finished{Job: t.Job, Took: time.Since(t.queued), Err: err})
+	}
+	d.answer(t, outcome, err)
+}
+
+// answer hands the outcome to the job's callers.
+func (d *Dispatcher) answer(t *ticket, outcome Outcome, err error) {
 	t.outcome, t.err = outcome, err
 	close(t.done)
 	time.AfterFunc(keepOutcome, func() {

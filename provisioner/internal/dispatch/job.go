@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
@@ -24,6 +25,14 @@ type Outcome struct {
 	task.Result
 	// Disks are the base paths that the helper was meant to mount, by path.
 	Disks map[string]task.Disk
+}
+
+// Finished tells observers how a job ended.
+type Finished struct {
+	Job
+	// Took includes the time in the queue.
+	Took time.Duration
+	Err  error
 }
 
 // Report tells observers how a batch ended.

@@ -1,0 +1,152 @@
+package metrics
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/anynode-storage/anynode/helperpod"
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+)
+
+// series maps a metric's name and label values, in the order of the labels' names, to its value.
+type series map[string]float64
+
+// expect compares the collector's series whose names have the prefix. Counters at zero are left out.
+func expect(t *testing.T, collector prometheus.Collector, prefix string, want series) {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := series{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			key := family.GetName()
+			for _, label := range metric.GetLabel() {
+				key += " " + label.GetValue()
+			}
+			value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetHistogram().GetSampleSum()
+			if strings.HasPrefix(key, prefix) && (value != 0 || metric.GetGauge() != nil) {
+				got[strings.TrimSpace(strings.TrimPrefix(key, prefix))] = value
+			}
+		}
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("%s*:\n got %v\nwant %v", prefix, got, want)
+	}
+}
+
+func faults(base string, causes ...task.Cause) error {
+	failed := &dispatch.FaultError{}
+	for _, cause := range causes {
+		failed.Faults = append(failed.Faults, task.Fault{Cause: cause, Base: base})
+	}
+	return failed
+}
+
+func TestAFailureIsNotCountedUnderTheWrongCause(t *testing.T) {
+	for want, err := range map[string]error{
+		"NoRoom":         faults("/a", task.NoRoom),
+		"DiskError":      faults("/a", task.HoldsSibling, task.DiskError),
+		"NodeDown":       &helperpod.TaintError{NodeDown: true},
+		"ForbiddenTaint": &helperpod.TaintError{},
+		"HelperRefused":  &helperpod.StartError{Stage: helperpod.StageAPIServer},
+		"HelperRejected": errors.Join(&helperpod.StartError{Stage: helperpod.StageKubelet}, helperpod.ErrUnknown),
+		"HelperImage":    &helperpod.StartError{Stage: helperpod.StageImage},
+		"HelperStart":    &helperpod.StartError{Stage: helperpod.StageContainer},
+		"NoAnswer":       helperpod.ErrUnknown,
+		"Other":          errors.New("read the node: connection refused"),
+	} {
+		o := newOperations()
+		o.count(dispatch.Finished{Job: dispatch.Job{Task: task.Task{Create: &task.Create{}}}, Err: fmt.Errorf("%w; a remedy", err)})
+		expect(t, o, "anynode_operations_total", series{want + " create failure": 1})
+	}
+}
+
+func TestANodeCannotInventLabelValues(t *testing.T) {
+	o := newOperations()
+	for i := range 100 {
+		o.count(dispatch.Finished{Job: dispatch.Job{Task: task.Task{Delete: &task.Location{}}}, Err: faults("/a", task.Cause(fmt.Sprint(i)))})
+	}
+	expect(t, o, "anynode_operations_total", series{"Other delete failure": 100})
+}
+
+func TestOperationsAreNotMixedUpAndFailuresAreNotTimed(t *testing.T) {
+	o := newOperations()
+	for i, tsk := range []task.Task{
+		{Create: &task.Create{}}, {Create: &task.Create{Source: &task.Location{}}}, {Resize: &task.Resize{}},
+		{Delete: &task.Location{}}, {DeleteForeign: &task.DeleteForeign{}}, {Prune: &task.Location{}}, {Scan: &task.Scan{}},
+	} {
+		o.count(dispatch.Finished{Job: dispatch.Job{Task: tsk}, Took: time.Duration(i+1) * time.Second})
+		o.count(dispatch.Finished{Job: dispatch.Job{Task: tsk}, Took: time.Hour, Err: helperpod.ErrUnknown})
+	}
+	expect(t, o, "anynode_operation_duration_seconds", series{"create": 1, "clone": 2, "resize": 3, "delete": 4 + 5, "prune": 6, "scan": 7})
+}
+
+func TestQueuesAndHelpersAreNotMixedUp(t *testing.T) {
+	h := newHelpers(func(work dispatch.Work) dispatch.Load {
+		return map[dispatch.Work]dispatch.Load{dispatch.WorkDelete: {Queued: 40, Helpers: 2}}[work]
+	})
+	h.count(dispatch.Report{Work: dispatch.WorkCreate})
+	h.count(dispatch.Report{Work: dispatch.WorkScan, Err: helperpod.ErrUnknown})
+	expect(t, h, "anynode_queued_tasks", series{"create": 0, "delete": 40, "clone": 0, "scan": 0})
+	expect(t, h, "anynode_helpers_running", series{"create": 0, "delete": 2, "clone": 0, "scan": 0})
+	expect(t, h, "anynode_helpers_total", series{"success create": 1, "failure scan": 1})
+}
+
+// twoDisks has seen /a and /b on node n1, both healthy. Editing inUse changes the cluster.
+func twoDisks() (n *nodes, inUse map[string][]string) {
+	inUse = map[string][]string{"n1": {"/a", "/b"}}
+	n = newNodes(func(node string) []string { return inUse[node] }, func() map[string]int { return map[string]int{"n1": 3} })
+	n.noteDisks(dispatch.Report{Node: "n1", Disks: map[string]task.Disk{"/a": {Size: 100, Free: 60, Reserved: 500}, "/b": {Size: 7}}})
+	return n, inUse
+}
+
+func TestAHelperThatSawOneDiskDoesNotHideTheOthers(t *testing.T) {
+	n, _ := twoDisks()
+	n.noteDisks(dispatch.Report{Node: "n1", Disks: map[string]task.Disk{"/b": {Size: 7, Free: 2, Reserved: 1}}})
+	n.noteDisks(dispatch.Report{Node: "n1", Err: helperpod.ErrUnknown})
+	expect(t, n, "anynode_", series{
+		"disk_healthy n1 /a": 1, "disk_size_bytes n1 /a": 100, "disk_free_bytes n1 /a": 60, "disk_reserved_bytes n1 /a": 500,
+		"disk_healthy n1 /b": 1, "disk_size_bytes n1 /b": 7, "disk_free_bytes n1 /b": 2, "disk_reserved_bytes n1 /b": 1,
+		"orphans n1": 3,
+	})
+}
+
+func TestAnAbsentDiskShowsNoFigures(t *testing.T) {
+	n, _ := twoDisks()
+	n.noteDisks(dispatch.Report{Node: "n1", Disks: map[string]task.Disk{
+		"/a": {Size: 1 << 40, Fault: &task.Fault{Cause: task.Unmounted}},
+		"/b": {Fault: &task.Fault{Cause: task.DiskError}},
+	}})
+	expect(t, n, "anynode_disk_", series{"healthy n1 /a": 0, "healthy n1 /b": 0})
+}
+
+func TestADiskThatNoHelperCanMountDoesNotStayHealthy(t *testing.T) {
+	n, _ := twoDisks()
+	n.noteFaults(dispatch.Finished{Job: dispatch.Job{Node: "n1"}, Err: faults("/a", task.DiskError)})
+	n.noteFaults(dispatch.Finished{Job: dispatch.Job{Node: "n1"}, Err: faults("/b", task.Occupied)})
+	expect(t, n, "anynode_disk_healthy", series{"n1 /a": 0, "n1 /b": 1})
+
+	n.noteDisks(dispatch.Report{Node: "n1", Disks: map[string]task.Disk{"/a": {Size: 100}}})
+	expect(t, n, "anynode_disk_healthy", series{"n1 /a": 1, "n1 /b": 1})
+}
+
+func TestSeriesDoNotOutliveTheirPathOrNode(t *testing.T) {
+	n, inUse := twoDisks()
+	inUse["n1"] = []string{"/b"}
+	expect(t, n, "anynode_disk_healthy", series{"n1 /b": 1})
+
+	// A new node of the same name does not inherit the figures.
+	n.forget("n1")
+	expect(t, n, "anynode_disk_", series{})
+}

@@ -1,0 +1,112 @@
+package metrics
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/anynode-storage/anynode/helperpod"
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+)
+
+// operations counts and times the tasks that were meant for a node.
+type operations struct {
+	total    *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+}
+
+func newOperations() *operations {
+	o := &operations{
+		total: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "anynode_operations_total",
+			Help: "Tries at a task on a node. A failure has a cause.",
+		}, []string{"operation", "result", "cause"}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "anynode_operation_duration_seconds",
+			Help:    "Time from queueing a task to its success.",
+			Buckets: []float64{0.5, 1, 1.5, 2, 3, 5, 10, 30, 60, 300, 900, 3600},
+		}, []string{"operation"}),
+	}
+	// A series that first appears at 1 has no increase for Prometheus to see.
+	for _, operation := range []string{"create", "clone", "resize", "delete", "prune", "scan"} {
+		o.total.WithLabelValues(operation, success, "")
+		o.duration.WithLabelValues(operation)
+	}
+	return o
+}
+
+func (o *operations) count(job dispatch.Finished) {
+	operation := operationOf(job.Task)
+	o.total.WithLabelValues(operation, resultOf(job.Err), causeOf(job.Err)).Inc()
+	if job.Err == nil {
+		o.duration.WithLabelValues(operation).Observe(job.Took.Seconds())
+	}
+}
+
+func (o *operations) Describe(descs chan<- *prometheus.Desc) {
+	o.total.Describe(descs)
+	o.duration.Describe(descs)
+}
+
+func (o *operations) Collect(metrics chan<- prometheus.Metric) {
+	o.total.Collect(metrics)
+	o.duration.Collect(metrics)
+}
+
+func operationOf(t task.Task) string {
+	switch {
+	case t.Create != nil && t.Create.Source != nil:
+		return "clone"
+	case t.Create != nil:
+		return "create"
+	case t.Resize != nil:
+		return "resize"
+	case t.Prune != nil:
+		return "prune"
+	case t.Scan != nil:
+		return "scan"
+	}
+	return "delete"
+}
+
+const otherCause = "Other"
+
+// diskCauses bounds the label, whose value would otherwise be whatever a node answers.
+// Where base paths were passed over for several causes, the first in this list counts.
+var diskCauses = []task.Cause{
+	task.DiskError, task.Unmounted, task.OtherDisk, task.SystemDisk, task.NoRoom, task.NoQuota,
+	task.HoldsSibling, task.Occupied, task.NoRecord, task.MountInside, task.NotEmpty, task.Invalid,
+}
+
+var startCauses = map[helperpod.Stage]string{
+	helperpod.StageAPIServer: "HelperRefused",
+	helperpod.StageKubelet:   "HelperRejected",
+	helperpod.StageImage:     "HelperImage",
+	helperpod.StageContainer: "HelperStart",
+	helperpod.StageMount:     string(task.DiskError),
+}
+
+func causeOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	if i := slices.IndexFunc(diskCauses, func(cause task.Cause) bool { return dispatch.HasCause(err, cause) }); i >= 0 {
+		return string(diskCauses[i])
+	}
+	var taint *helperpod.TaintError
+	var start *helperpod.StartError
+	switch {
+	case errors.As(err, &taint) && taint.NodeDown:
+		return "NodeDown"
+	case errors.As(err, &taint):
+		return "ForbiddenTaint"
+	case errors.As(err, &start):
+		return cmp.Or(startCauses[start.Stage], otherCause)
+	case errors.Is(err, helperpod.ErrUnknown):
+		return "NoAnswer"
+	}
+	return otherCause
+}
