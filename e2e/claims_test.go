@@ -88,16 +88,16 @@ func TestUnsupportedClaimIsRefusedWithAnEvent(t *testing.T) {
 		claim, says string
 		edit        harness.ClaimEdit
 	}{
-		{"raw", "lock", func(claim *corev1.PersistentVolumeClaim) {
+		{"raw", "block", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.VolumeMode = new(corev1.PersistentVolumeBlock)
 		}},
 		{"picky", "selector", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"disk": "ssd"}}
 		}},
-		{"tuned", "ttributes", func(claim *corev1.PersistentVolumeClaim) {
+		{"tuned", "volumeAttributesClassName", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.VolumeAttributesClassName = new("gold")
 		}},
-		{"restored", "napshot", func(claim *corev1.PersistentVolumeClaim) {
+		{"restored", "snapshot", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.DataSource = &corev1.TypedLocalObjectReference{
 				APIGroup: new("snapshot.storage.k8s.io"), Kind: "VolumeSnapshot", Name: "monday",
 			}

@@ -27,7 +27,7 @@ func TestBadParameterIsExplainedAndTouchesNothing(t *testing.T) {
 		{"etc", "paths", "/etc", []string{`"/etc"`, "system"}},
 		{"proc", "paths", "/proc", []string{`"/proc"`, "system"}},
 		{"mode", "mode", "0999", []string{`"0999"`, "octal"}},
-		{"escape", "pathPattern", "../{{.PVName}}", []string{"pathPattern", `".."`}},
+		{"escape", "pathPattern", "../{{.PVName}}", []string{"pathPattern", ".."}},
 	}
 	for _, mistake := range mistakes {
 		s.Claim(mistake.claim, s.Class(harness.Parameter(mistake.key, mistake.value)), harness.On(node))

@@ -1,10 +1,6 @@
 package harness
 
-import (
-	"path"
-
-	"github.com/anynode-storage/anynode/helperpod/task"
-)
+import "path"
 
 // Disk is a filesystem on a node. It is unmounted and destroyed when the scenario ends.
 type Disk struct {
@@ -45,18 +41,18 @@ func (s *Scenario) LoopDisk(node, name, filesystem, size string) Disk {
 	return disk
 }
 
-// holdLock takes the lock $1 and hands it to a process that lives as long as the file $2.
+// holdLock locks the directory $1 and hands the lock to a process that lives as long as the file $2.
 const holdLock = `
 touch "$2"
-exec 9>>"$1"
+exec 9<"$1"
 flock 9
 while [[ -e $2 ]]; do sleep 0.1; done </dev/null >/dev/null 2>&1 &`
 
-// HoldLock takes the lock of a base path that has been used before, so that
-// helpers stall there until it is released or the scenario ends.
-func (s *Scenario) HoldLock(node, base string) (release func()) {
+// HoldLock takes the lock of an existing base path, so that the node's helpers
+// stall until it is released or the scenario ends. They give up after a minute.
+func (s Exclusive) HoldLock(node, base string) (release func()) {
 	s.T.Helper()
 	held := s.Sh(node, "mktemp")
-	s.Sh(node, holdLock, path.Join(base, task.LedgerDir, "lock"), held)
+	s.Sh(node, holdLock, base, held)
 	return s.Defer(func() { s.Sh(node, `rm "$1"`, held) })
 }
