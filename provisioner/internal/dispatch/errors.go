@@ -10,6 +10,11 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
+const (
+	stillWaiting = "still waiting for "
+	atWork       = "which is at work; nothing needs to be done"
+)
+
 // PendingError says that a job is not finished, and goes on.
 type PendingError struct {
 	Namespace string
@@ -19,13 +24,13 @@ type PendingError struct {
 func (e *PendingError) Error() string {
 	switch {
 	case e.Pod == "":
-		return "still waiting for the API server to accept a helper pod"
+		return stillWaiting + "the API server to accept a helper pod"
 	case e.Running:
-		return fmt.Sprintf("still waiting for helper pod %s/%s, which is at work; nothing needs to be done", e.Namespace, e.Pod)
+		return fmt.Sprintf(stillWaiting+"helper pod %s/%s, "+atWork, e.Namespace, e.Pod)
 	case e.Warning != "":
-		return fmt.Sprintf("still waiting for helper pod %s/%s to start (%s); check the node", e.Namespace, e.Pod, e.Warning)
+		return fmt.Sprintf(stillWaiting+"helper pod %s/%s to start (%s); check the node", e.Namespace, e.Pod, e.Warning)
 	}
-	return fmt.Sprintf("still waiting for helper pod %s/%s to start; if this lasts, check the node's kubelet", e.Namespace, e.Pod)
+	return fmt.Sprintf(stillWaiting+"helper pod %s/%s to start; if this lasts, check the node's kubelet", e.Namespace, e.Pod)
 }
 
 // FaultError says why a task could not be done on its node.
