@@ -1,10 +1,12 @@
 package nodepick
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,12 +25,12 @@ func ForImmediate(nodes []*v1.Node, topologies []v1.TopologySelectorTerm, unfit 
 	asksForReserved := len(topologies) > 0 && !slices.ContainsFunc(nodes, func(node *v1.Node) bool { return whyReserved(node) == nil })
 
 	var candidates []*v1.Node
-	var example, reserved error
+	var refused, reserved []string
 	for _, node := range nodes {
 		if err := whyReserved(node); err != nil && !asksForReserved {
-			reserved = fmt.Errorf("on node %s: %w", node.Name, err)
-		} else if err := firstOf(node, whyUnavailable, unfit); err != nil {
-			example = fmt.Errorf("on node %s: %w", node.Name, err)
+			reserved = append(reserved, fmt.Sprintf("On node %s: %v", node.Name, err))
+		} else if err := cmp.Or(whyUnavailable(node), unfit(node)); err != nil {
+			refused = append(refused, fmt.Sprintf("On node %s: %v", node.Name, err))
 		} else {
 			candidates = append(candidates, node)
 		}
@@ -36,10 +38,19 @@ func ForImmediate(nodes []*v1.Node, topologies []v1.TopologySelectorTerm, unfit 
 	if len(candidates) > 0 {
 		return candidates[rand.IntN(len(candidates))], nil
 	}
-	if example == nil {
-		example = reserved
-	}
-	return nil, fmt.Errorf("none of the class's %d nodes can take the volume; for instance, %w", len(nodes), example)
+	return nil, fmt.Errorf("none of the class's %d nodes can take the volume. %s",
+		len(nodes), strings.Join(slices.Concat(first(2, refused), first(1, reserved)), ". "))
+}
+
+// first sorts, so that each retry gives the same text and counts as the same event.
+func first(n int, causes []string) []string {
+	slices.Sort(causes)
+	return causes[:min(n, len(causes))]
+}
+
+// RunsLinux says whether a helper could run on the node at all.
+func RunsLinux(node *v1.Node) bool {
+	return cmp.Or(node.Labels[v1.LabelOSStable], "linux") == "linux"
 }
 
 // InTopology says whether a class's allowedTopologies admit the node.
@@ -53,15 +64,6 @@ func InTopology(node *v1.Node, topologies []v1.TopologySelectorTerm) bool {
 	})
 }
 
-func firstOf(node *v1.Node, checks ...func(*v1.Node) error) error {
-	for _, check := range checks {
-		if err := check(node); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func whyReserved(node *v1.Node) error {
 	for _, t := range node.Spec.Taints {
 		if taint.Repels(t) && !taint.IsPassing(t) {
@@ -73,6 +75,9 @@ func whyReserved(node *v1.Node) error {
 }
 
 func whyUnavailable(node *v1.Node) error {
+	if !RunsLinux(node) {
+		return errors.New("the node does not run Linux")
+	}
 	for _, t := range node.Spec.Taints {
 		if taint.Repels(t) && taint.IsPassing(t) {
 			return fmt.Errorf("the taint %s keeps pods off for now", t.ToString())

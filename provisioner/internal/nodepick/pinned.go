@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
@@ -79,5 +78,5 @@ func NamedByPod(c *cluster.Cluster, claim *v1.PersistentVolumeClaim) string {
 }
 
 func lacksNode(claim *v1.PersistentVolumeClaim) bool {
-	return claim.Spec.VolumeName == "" && !metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnSelectedNode)
+	return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && selectedNode(claim) == ""
 }
