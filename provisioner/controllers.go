@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/capacity"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
@@ -27,6 +28,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/placement"
 	"github.com/anynode-storage/anynode/provisioner/internal/provision"
 	"github.com/anynode-storage/anynode/provisioner/internal/reclaim"
+	"github.com/anynode-storage/anynode/provisioner/internal/resize"
 	"github.com/anynode-storage/anynode/provisioner/internal/restore"
 )
 
@@ -132,8 +134,17 @@ func (c *controllers) build(ctx context.Context) (err error) {
 		c.add(newLibraryController(ctx, c.cluster, volumes), nil),
 		c.add(nodepick.NewPinnedPods(c.cluster, classes)),
 		c.add(clone.NewReleaser(c.cluster)),
+		c.add(resize.New(surveyor, c.dispatcher, c.events)),
+		c.addCapacity(surveyor),
 		c.add(restore.NewBinder(c.cluster, c.events)),
 	)
+}
+
+func (c *controllers) addCapacity(surveyor placement.Surveyor) error {
+	if !c.options.publishCapacity {
+		return nil
+	}
+	return c.add(capacity.New(surveyor, c.dispatcher, c.events, capacity.Config{Namespace: c.namespace, Owners: c.owners}))
 }
 
 func (c *controllers) deploymentAsOwner(ctx context.Context) ([]metav1.OwnerReference, error) {

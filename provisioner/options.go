@@ -17,6 +17,7 @@ type Options struct {
 	leaderElect     bool
 	httpAddress     string
 	goneGracePeriod time.Duration
+	publishCapacity bool
 }
 
 // AddFlags binds the options to flags, and gives them their defaults.
@@ -26,6 +27,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.httpAddress, "http-address", ":8080", "Where to serve /healthz, /readyz and /metrics. Empty serves nothing.")
 	flags.DurationVar(&o.goneGracePeriod, "gone-grace-period", time.Hour,
 		"How long a node or disk must be gone before its Released PVs are dropped without their data.")
+	flags.BoolVar(&o.publishCapacity, "publish-capacity", false,
+		"Publish CSIStorageCapacity objects, so that the scheduler passes over full nodes. It heeds them only with the chart's CSIDriver.")
 	o.helper.AddFlags(flags)
 }
 

@@ -45,4 +45,7 @@ const (
 	ReasonOrphansFound    = "OrphansFound"
 	ReasonOrphanRemoved   = "OrphanRemoved"
 	ReasonDamagedRecords  = "DamagedRecords"
+	ReasonCapacityUnknown = "CapacityUnknown"
+	ReasonResized         = "VolumeResizeSuccessful"
+	ReasonResizeFailed    = "VolumeResizeFailed"
 )

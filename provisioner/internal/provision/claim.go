@@ -3,18 +3,14 @@ package provision
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/clone"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
-
-// maxSize leaves room to add up a disk's reservations in an int64.
-var maxSize = resource.NewQuantity(math.MaxInt64>>13+1, resource.BinarySI)
 
 // dataSource is what a claim wants its volume filled from.
 type dataSource struct {
@@ -53,8 +49,8 @@ func checkClaim(claim *v1.PersistentVolumeClaim) error {
 	if name := ptr.Deref(claim.Spec.VolumeAttributesClassName, ""); name != "" {
 		problems = append(problems, fmt.Sprintf("volumeAttributesClassName %q is not supported, so remove it", name))
 	}
-	if size := claim.Spec.Resources.Requests.Storage(); size.Cmp(*maxSize) > 0 {
-		problems = append(problems, fmt.Sprintf("the size %s is above the limit of %s, so ask for less", size, maxSize))
+	if size := claim.Spec.Resources.Requests.Storage(); size.Cmp(volume.MaxSize()) > 0 {
+		problems = append(problems, fmt.Sprintf("the size %s is above the limit of %s, so ask for less", size, new(volume.MaxSize())))
 	}
 	switch source := dataSourceOf(claim); {
 	case source.isSnapshot():

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -20,6 +21,9 @@ const (
 	format        = "1"
 	quotaEnforced = "enforce"
 )
+
+// MaxSize is the largest volume. It leaves room to add up a disk's reservations in an int64.
+func MaxSize() resource.Quantity { return resource.MustParse("1Pi") }
 
 // Volume is what a PV's annotations and source record.
 type Volume struct {
