@@ -30,7 +30,7 @@ func (d *Deleter) dropAfterGrace(ctx context.Context, pv *v1.PersistentVolume, c
 		if err := d.Cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 			metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.GoneSince, since.UTC().Format(time.RFC3339))
 		}); err != nil {
-			return errors.Join(cause, err)
+			return fmt.Errorf("%w (%w)", cause, err)
 		}
 	}
 	if end := since.Add(d.GracePeriod); time.Now().Before(end) {

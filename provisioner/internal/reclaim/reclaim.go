@@ -64,7 +64,9 @@ func (d *Deleter) Delete(ctx context.Context, pv *v1.PersistentVolume) error {
 	case isGone(err):
 		err = d.dropAfterGrace(ctx, pv, err)
 	case err != nil && !errors.As(err, &pending) && !errors.Is(err, errNotDue):
-		err = errors.Join(err, d.endGrace(ctx, pv))
+		if patchErr := d.endGrace(ctx, pv); patchErr != nil {
+			err = fmt.Errorf("%w (%w)", err, patchErr)
+		}
 	}
 	if errors.Is(err, errNotDue) {
 		// The cache was behind, and the change that it missed will bring the PV here again.
