@@ -10,6 +10,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
 var (
@@ -233,10 +235,17 @@ func (h *history) heal() {
 	}
 }
 
-// provokeScans has each node lose an answer, after which the controller scans it.
+// provokeScans restarts the controller with a helper left behind on each node.
 func (h *history) provokeScans() {
+	h.kill()
 	for _, node := range nodeNames {
-		h.mishaps = []mishap{mute}
-		h.provision("on-"+node, retainClass, on(node))
+		h.must(h.api.Add(&v1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: helperNamespace, Name: "left-on-" + node, Labels: map[string]string{names.HelperLabel: names.ByController},
+			},
+			Spec:   v1.PodSpec{NodeName: node},
+			Status: v1.PodStatus{Phase: v1.PodSucceeded},
+		}))
 	}
+	h.startController()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/placement"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -86,9 +87,10 @@ func (d *Deleter) removeData(ctx context.Context, pv *v1.PersistentVolume) error
 		return fmt.Errorf("cannot delete %s: %w", path, err)
 	}
 	job := dispatch.Job{
-		Node: removal.Node.Name,
-		Key:  "delete " + pv.Name + " " + string(pv.UID),
-		Task: removal.Task,
+		Node:  removal.Node.Name,
+		Key:   "delete " + pv.Name + " " + string(pv.UID),
+		Task:  removal.Task,
+		Bases: basesOf(d.Cluster, removal),
 		Check: func(ctx context.Context) error {
 			if err := d.checkReleased(ctx, pv); err != nil {
 				return err
@@ -96,11 +98,16 @@ func (d *Deleter) removeData(ctx context.Context, pv *v1.PersistentVolume) error
 			return d.checkUnshared(pv, removal.Node)
 		},
 	}
-	for _, base := range removal.Task.BasePaths() {
-		job.Bases = append(job.Bases, task.Base{Path: base})
-	}
 	if _, err := d.Dispatcher.Do(ctx, job); err != nil {
 		return fmt.Errorf("cannot delete %s on node %s: %w", path, removal.Node.Name, err)
 	}
 	return nil
+}
+
+func basesOf(c *cluster.Cluster, removal Removal) []task.Base {
+	if removal.Task.Delete != nil {
+		// It names its own disk, which saves reading every PV of the node for each delete.
+		return []task.Base{{Path: removal.Task.Delete.Base}}
+	}
+	return placement.NewInventory(removal.Node, c.VolumesOn(removal.Node), nil).Bases(removal.Task.BasePaths()...)
 }
