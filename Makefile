@@ -72,3 +72,7 @@ deploy: cluster programs ## Install this checkout on the kind cluster
 
 e2e: deploy ## Run the scenarios on the kind cluster (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -p 1 -parallel $(PARALLEL) -timeout 40m -v -run '$(value RUN)' ./e2e/...
+
+.PHONY: model
+model: ## Run 10,000 random histories of the controller and the disk code
+	for seed in $$(seq 1 500 10000); do go test ./provisioner/internal/model -run RandomHistories -seed $$seed -histories 500; done
