@@ -11,7 +11,7 @@ import (
 
 // buildOnFirst makes the volume on the first base path that can take it, and returns that, or nil.
 func (c *creation) buildOnFirst(order []*base) *base {
-	if c.Source != nil {
+	if c.Source != nil && len(order) > 0 {
 		return c.cloneToFirst(order)
 	}
 	for _, b := range order {
@@ -19,7 +19,7 @@ func (c *creation) buildOnFirst(order []*base) *base {
 		if err == nil {
 			return b
 		}
-		if faultOf(b.path, err).Cause == task.Occupied {
+		if causeOf(err) == task.Occupied {
 			return c.failOn(b, err)
 		}
 		c.passOver(b, err)

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"math"
@@ -52,11 +53,10 @@ func (c *creation) check() error {
 
 // run returns the base path that has the volume, or nil.
 func (c *creation) run() *base {
-	offered := c.presentBases()
 	var begun, fresh []*base
-	for _, b := range offered {
+	for _, b := range c.presentBases() {
 		switch progress, err := c.progressOn(b); {
-		case err != nil && faultOf(b.path, err).Cause != task.DiskError:
+		case err != nil && causeOf(err) != task.DiskError:
 			return c.failOn(b, err)
 		case err != nil:
 			c.passOver(b, err)
@@ -68,19 +68,19 @@ func (c *creation) run() *base {
 			fresh = append(fresh, b)
 		}
 	}
+	return c.buildOnFirst(c.rank(begun, fresh))
+}
 
-	var candidates []placement.Candidate
+// rank returns the base paths to try, best first. One that an earlier try chose is not judged again.
+func (c *creation) rank(begun, fresh []*base) []*base {
 	var order []*base
+	var candidates []placement.Candidate
 	for _, b := range slices.Concat(begun, fresh) {
-		err := c.node.checkVacant(b, c.Dir, c.Volume)
-		if err != nil && faultOf(b.path, err).Cause == task.Occupied {
-			// On another disk the name would be free, and two claims would seem to share it.
-			return c.failOn(b, err)
-		}
-		if err == nil {
-			err = c.checkUsable(b)
-		}
-		switch {
+		switch err := cmp.Or(c.node.checkVacant(b, c.Dir, c.Volume), c.checkUsable(b)); {
+		case causeOf(err) == task.Occupied:
+			// Another disk would hide that two claims ask for one directory.
+			c.failOn(b, err)
+			return nil
 		case err != nil:
 			c.passOver(b, err)
 		case slices.Contains(begun, b):
@@ -94,7 +94,7 @@ func (c *creation) run() *base {
 	for _, candidate := range eligible {
 		order = append(order, c.node.base(candidate.Path))
 	}
-	return c.buildOnFirst(order)
+	return order
 }
 
 // presentBases returns the offered base paths that may be looked at.

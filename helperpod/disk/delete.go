@@ -61,8 +61,7 @@ func (n *node) checkNothingLeft(b *base, l *task.Location) error {
 
 // isReused says whether the directory has gone to a later volume.
 func (n *node) isReused(b *base, dir string) bool {
-	err := n.checkUnclaimed(b, dir, "")
-	return err != nil && faultOf(b.path, err).Cause == task.Occupied
+	return causeOf(n.checkUnclaimed(b, dir, "")) == task.Occupied
 }
 
 func (n *node) delete(v *volume) error {

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,10 +47,7 @@ func faultOf(base string, err error) *task.Fault {
 	var pathErr *fs.PathError
 	switch {
 	case errors.As(err, &refusal):
-		fault.Cause, fault.Detail = refusal.Cause, refusal.Detail
-		if refusal.Base != "" {
-			fault.Base = refusal.Base
-		}
+		fault.Cause, fault.Base, fault.Detail = refusal.Cause, cmp.Or(refusal.Base, base), refusal.Detail
 	case isNotEnforced(err):
 		fault.Cause = task.NoQuota
 	case errors.Is(err, tree.ErrMount) && errors.As(err, &pathErr):
@@ -60,6 +58,14 @@ func faultOf(base string, err error) *task.Fault {
 		fault.Detail = base + " is read-only"
 	}
 	return fault
+}
+
+// causeOf is empty for nil.
+func causeOf(err error) task.Cause {
+	if err == nil {
+		return ""
+	}
+	return faultOf("", err).Cause
 }
 
 func isNotEnforced(err error) bool {

@@ -25,7 +25,10 @@ func (n *node) resize(resize *task.Resize) error {
 			return err
 		}
 	}
-	if err := v.limit(); err != nil || !v.Quota {
+	if !v.Quota {
+		return v.base.ledger.Sync()
+	}
+	if err := v.limit(); err != nil {
 		return err
 	}
 	// No file has the limit, so no narrower sync covers it.

@@ -45,10 +45,15 @@ func (l *Ledger) Forget(record Record) error {
 	}
 	delete(l.records, record.Volume)
 	delete(l.trashed, record.Volume)
-	if err := l.base.Sync(recordsDir); err != nil {
+	if err := l.Sync(); err != nil {
 		return err
 	}
 	return errors.Join(l.base.Rmdir(Staged.Path(record)), l.base.Rmdir(Trashed.Path(record)))
+}
+
+// Sync makes the records durable as they stand: the helper that changed one may have died before it synced.
+func (l *Ledger) Sync() error {
+	return l.base.Sync(recordsDir)
 }
 
 // Load reads all records, once. Records, IsTrashed and Damaged answer from what it read.

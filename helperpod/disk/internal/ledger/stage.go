@@ -68,7 +68,7 @@ func (l *Ledger) Sweep() {
 	for _, dir := range []string{stagingDir, trashDir} {
 		volumes, _ := l.list(dir)
 		for _, volume := range volumes {
-			if recorded, err := l.base.Has(recordsDir + "/" + volume); !recorded && err == nil {
+			if recorded, err := l.base.Has(recordsDir + "/" + volume); !recorded && err == nil && l.Sync() == nil {
 				_ = l.base.Rmdir(dir + "/" + volume)
 			}
 		}

@@ -3,7 +3,6 @@ package tree
 import (
 	"errors"
 	"io"
-	"io/fs"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,6 +18,9 @@ type listing struct {
 func (l *listing) next(d *Dir) (string, error) {
 	for len(l.pending) == 0 {
 		if more, err := l.fill(d.fd); !more {
+			if err != nil && d.isRemoved() {
+				return "", nil
+			}
 			return "", d.Wrap("list", ".", err)
 		}
 	}
@@ -33,14 +35,19 @@ func (l *listing) fill(fd int) (more bool, err error) {
 	}
 	var buffer [4096]byte
 	n, err := unix.Getdents(fd, buffer[:])
-	if n == 0 || errors.Is(err, fs.ErrNotExist) {
-		return false, nil // A directory that was removed meanwhile has no more names.
-	} else if err != nil {
+	if n <= 0 {
 		return false, err
 	}
 	_, _, l.pending = unix.ParseDirent(buffer[:n], -1, nil)
 	l.offset, err = unix.Seek(fd, 0, io.SeekCurrent)
 	return err == nil, err
+}
+
+// isRemoved says whether somebody has removed the directory since it was opened.
+// Only reading it tells on every filesystem: a seek fails in ways of its own.
+func (d *Dir) isRemoved() bool {
+	_, err := unix.Getdents(d.fd, nil)
+	return errors.Is(err, unix.ENOENT)
 }
 
 // Names returns up to limit names from the directory at rel, in no order.

@@ -1,0 +1,98 @@
+package disk_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+func (m *machine) cloneOf(source *task.Location, volume, dir string) task.Task {
+	create := m.order(volume, dir)
+	create.Source = source
+	return task.Task{Create: create}
+}
+
+func TestCloneNeedsItsSource(t *testing.T) {
+	m := newMachine(t, "/a")
+	source := m.volume("src", "/a", "src", "file")
+	elsewhere := *source
+	elsewhere.Disk.ID = "other"
+	m.refuses(m.cloneOf(&elsewhere, "pv", "d"), task.OtherDisk)
+	m.crashBefore("unlink", task.Task{Delete: source})
+	m.refuses(m.cloneOf(source, "pv", "d"), task.NoRecord)
+}
+
+func TestFinishedCloneIsNotCopiedAgain(t *testing.T) {
+	m := newMachine(t, "/a")
+	source := m.volume("src", "/a", "src", "file")
+	m.do(m.cloneOf(source, "pv", "d"))
+	m.write("/a/d/file", "changed")
+	m.do(task.Task{Delete: source})
+	defer m.keeps("/")()
+	m.do(m.cloneOf(source, "pv", "d"))
+}
+
+func TestCloneOfASourceDeletedMeanwhileIsNotPlaced(t *testing.T) {
+	m := newMachine(t, "/a")
+	source := m.volume("src", "/a", "src", "file", "sub/file")
+	m.before("copy", func() { m.other().do(task.Task{Delete: source}) })
+	m.fails(m.cloneOf(source, "pv", "d"), task.NoRecord)
+	m.holds("/a")
+}
+
+func TestHalfMadeCloneIsPrunedButNotWhileItIsCopied(t *testing.T) {
+	m := newMachine(t, "/a")
+	source := m.volume("src", "/a", "src", "file")
+	prune := task.Task{Prune: &task.Location{Volume: "pv", Base: "/a", Dir: "d", Disk: source.Disk}}
+	m.before("copy metadata", func() {
+		m.other().refuses(prune, task.NotEmpty)
+		panic(crash{})
+	})
+	m.survives(m.cloneOf(source, "pv", "d"))
+	equal(t, "state", m.scan()[0].State, task.Unfinished)
+	m.do(prune)
+	m.holds("/a", ".anynode/volumes/src", "src", "src/file")
+}
+
+func TestTwoHelpersMakeOneWholeClone(t *testing.T) {
+	m := newMachine(t, "/a")
+	source := m.volume("src", "/a", "src")
+	for i := range 50 {
+		m.write(fmt.Sprint("/a/src/", i%5, "/", i), fmt.Sprint(i))
+	}
+	clone := m.cloneOf(source, "pv", "d")
+	var helpers sync.WaitGroup
+	m.before("copy /a/src/3", func() {
+		second, staging := m.other(), make(chan struct{})
+		second.before("rename to /a/.anynode/volumes/pv", func() { close(staging) })
+		helpers.Go(func() {
+			if result := second.run(clone).Results[0]; !result.Done {
+				t.Errorf("the second helper got %+v", result)
+			}
+		})
+		<-staging
+		// This waits until the second helper has let go of the base path.
+		m.other().run()
+	})
+	m.do(clone)
+	helpers.Wait()
+	equal(t, "clone", m.snapshot("/a/d"), m.snapshot("/a/src"))
+	equal(t, "volumes", len(m.scan()), 2)
+}
+
+func TestCloneReadsNothingThroughASwappedInSymlink(t *testing.T) {
+	for _, swapped := range []string{"/a/src/sub", "/a/src/sub/file"} {
+		m := newMachine(t, "/a")
+		source := m.volume("src", "/a", "src", "sub/file")
+		m.write("/outside/file", "secret")
+		m.before("copy /a/src/sub/file", func() { m.swapForSymlink(swapped, "/outside"+strings.TrimPrefix(swapped, "/a/src/sub")) })
+		m.do(m.cloneOf(source, "pv", "d"))
+		content, err := os.ReadFile(m.at("/a/d/sub/file"))
+		m.check(err)
+		equal(t, "content", string(content), "data of sub/file")
+	}
+}

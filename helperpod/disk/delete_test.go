@@ -1,0 +1,164 @@
+package disk_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+func TestDeleteRemovesTheVolumeAndOnlyEmptyParents(t *testing.T) {
+	m := newMachine(t, "/a")
+	first, second := m.volume("pv1", "/a", "ns/x/1", "file", "sub/file"), m.volume("pv2", "/a", "ns/2")
+	m.do(task.Task{Delete: first})
+	m.do(task.Task{Delete: first})
+	m.holds("/a", ".anynode/volumes/pv2", "ns", "ns/2")
+	m.do(task.Task{Delete: second})
+	m.holds("/a")
+}
+
+func TestRemovalNeedsTheDiskAndTheRecord(t *testing.T) {
+	for name, c := range map[string]struct {
+		spoil func(*machine, *task.Location)
+		cause task.Cause
+	}{
+		"another disk": {func(_ *machine, l *task.Location) { l.Disk.ID = "other" }, task.OtherDisk},
+		"wiped disk":   {func(m *machine, _ *task.Location) { m.check(os.RemoveAll(m.at("/a"))); m.mkdir("/a") }, task.OtherDisk},
+		"unmounted":    {func(_ *machine, l *task.Location) { l.Disk = task.Identity{ID: "other", Root: "/"} }, task.Unmounted},
+		"unmounted from a path that was once used without it": {func(m *machine, l *task.Location) {
+			m.bases[0].Known = []task.Identity{l.Disk}
+			l.Disk = task.Identity{ID: "other", Root: "/"}
+		}, task.Unmounted},
+		"dead disk":         {func(m *machine, _ *task.Location) { delete(m.facts, "/a") }, task.DiskError},
+		"unknown base path": {func(_ *machine, l *task.Location) { l.Base = "/b" }, task.DiskError},
+		"no disk id":        {func(_ *machine, l *task.Location) { l.Disk.ID = "" }, task.Invalid},
+		"escaping volume":   {func(_ *machine, l *task.Location) { l.Volume = "../id" }, task.Invalid},
+		"another directory": {func(_ *machine, l *task.Location) { l.Dir = "ns" }, task.NoRecord},
+		"lost record":       {func(m *machine, _ *task.Location) { m.check(os.Remove(m.at("/a/.anynode/volumes/pv"))) }, task.NoRecord},
+		"newer record": {func(m *machine, _ *task.Location) {
+			m.write("/a/.anynode/volumes/pv", `{"version":2,"volume":"pv","dir":"ns/d"}`)
+		}, task.NoRecord},
+		"another volume's record": {func(m *machine, _ *task.Location) {
+			m.write("/a/.anynode/volumes/pv", `{"version":1,"volume":"other","dir":"ns/d"}`)
+		}, task.NoRecord},
+		"symlink in its place": {func(m *machine, _ *task.Location) { m.swapForSymlink("/a/ns/d", "/a/ns/d-aside") }, task.NoRecord},
+		"symlink on the way":   {func(m *machine, _ *task.Location) { m.swapForSymlink("/a/ns", "/a/ns-aside") }, task.NoRecord},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t, "/a")
+			location := m.volume("pv", "/a", "ns/d")
+			c.spoil(m, location)
+			m.refuses(task.Task{Delete: location}, c.cause)
+			m.refuses(task.Task{Prune: location}, c.cause)
+			m.refuses(task.Task{Resize: &task.Resize{Location: *location, Bytes: 2 * gi}}, c.cause)
+		})
+	}
+}
+
+func TestLateDeleteSparesTheNextVolumeInThatDirectory(t *testing.T) {
+	m := newMachine(t, "/a")
+	old := m.volume("old", "/a", "d")
+	m.do(task.Task{Delete: old})
+	m.volume("new", "/a", "d", "file")
+	defer m.keeps("/")()
+	m.do(task.Task{Delete: old})
+}
+
+func TestVolumeRemovedByHandIsDeleted(t *testing.T) {
+	m := newMachine(t, "/a")
+	location := m.volume("pv", "/a", "ns/d")
+	m.check(os.Remove(m.at("/a/ns/d")))
+	m.do(task.Task{Delete: location})
+	m.holds("/a")
+}
+
+func TestDeleteSparesAUsedBasePathInTheVolume(t *testing.T) {
+	m := newMachine(t, "/a")
+	outer := m.volume("outer", "/a", "d")
+	unaware := m.other()
+	unaware.bases = nil
+	unaware.addBase("/a/d/base")
+	unaware.volume("inner", "/a/d/base", "d", "file")
+	m.addBase("/a/d/base")
+	m.refuses(task.Task{Delete: outer}, task.Occupied)
+}
+
+func TestDeleteFollowsNoSymlink(t *testing.T) {
+	m := newMachine(t, "/a")
+	location := m.volume("pv", "/a", "d", "sub/deeper/file")
+	m.write("/outside/deeper/file", "precious")
+	m.check(os.Symlink(m.at("/outside"), m.at("/a/d/link")))
+	defer m.keeps("/outside")()
+	m.before("unlink /a/d/sub/deeper", func() { m.swapForSymlink("/a/.anynode/trash/pv/sub", "/outside") })
+	m.do(task.Task{Delete: location})
+	m.holds("/a")
+}
+
+func TestDeleteHoldsUpNoCreate(t *testing.T) {
+	m := newMachine(t, "/a")
+	location := m.volume("pv", "/a", "d", "file")
+	m.before("unlink /a/d/file", func() { m.other().volume("new", "/a", "new") })
+	m.do(task.Task{Delete: location})
+	m.holds("/a", ".anynode/volumes/new", "new")
+}
+
+func TestOvertakenDeleteSucceedsAndSparesAVolumeMadeSince(t *testing.T) {
+	m := newMachine(t, "/a")
+	location := m.volume("pv", "/a", "d", "x/y/file", "x/z/file")
+	m.before("unlink /a/d/x/y/file", func() {
+		m.other().do(task.Task{Delete: location})
+		m.other().volume("pv", "/a", "d", "new")
+	})
+	m.do(task.Task{Delete: location})
+	m.holds("/a", ".anynode/volumes/pv", "d", "d/new")
+}
+
+func TestPruneRemovesAnEmptyVolumeAndNoOther(t *testing.T) {
+	m := newMachine(t, "/a")
+	m.do(task.Task{Prune: m.volume("empty", "/a", "ns/empty")})
+	m.holds("/a")
+
+	filled := m.volume("filled", "/a", "filled")
+	m.mkdir("/a/filled/sub")
+	m.step = func(step string) { t.Errorf("a prune did %s to a volume in use", step) }
+	m.refuses(task.Task{Prune: filled}, task.NotEmpty)
+	m.crashBefore("unlink", task.Task{Delete: filled})
+	m.refuses(task.Task{Prune: filled}, task.NotEmpty)
+}
+
+func TestPruneKeepsAFileWrittenAtTheLastMoment(t *testing.T) {
+	m := newMachine(t, "/a")
+	location := m.volume("pv", "/a", "d")
+	m.before("rename", func() { m.write("/a/d/late", "precious") })
+	m.fails(task.Task{Prune: location}, task.NotEmpty)
+	m.holds("/a", ".anynode/volumes/pv", "d", "d/late")
+}
+
+func TestForeignVolumeIsDeletedWithoutALedger(t *testing.T) {
+	m := newMachine(t, "/a")
+	m.write("/a/ns/pvc-1/sub/file", "")
+	foreign := task.Task{DeleteForeign: &task.DeleteForeign{Base: "/a", Dir: "ns/pvc-1"}}
+	m.do(foreign)
+	m.do(foreign)
+	equal(t, "names in and of the base path", len(m.snapshot("/a")), 1)
+}
+
+func TestForeignDeleteSparesWhatIsOurs(t *testing.T) {
+	m := newMachine(t, "/a", "/a/holder/base")
+	m.volume("pv", "/a", "ns/d", "sub/file")
+	m.write("/a/unknown-base/.anynode/id", "")
+	m.write("/outside/d/file", "precious")
+	m.check(os.Symlink(m.at("/outside"), m.at("/a/link")))
+	foreign := func(dir string) task.Task { return task.Task{DeleteForeign: &task.DeleteForeign{Base: "/a", Dir: dir}} }
+	for _, dir := range []string{"ns", "ns/d", "ns/d/sub", "holder", "holder/base", "unknown-base", "link", "link/d"} {
+		m.refuses(foreign(dir), task.Occupied)
+	}
+	for _, dir := range []string{"", ".", "..", "../outside", "/outside", ".anynode", ".anynode/volumes"} {
+		m.refuses(foreign(dir), task.Invalid)
+	}
+	m.write("/a/.anynode/volumes/pv", "torn")
+	if fault := m.refuses(foreign("ns/d"), task.NoRecord); !strings.Contains(fault.Detail, "pv") {
+		t.Errorf("%q does not name the damaged record", fault.Detail)
+	}
+}
