@@ -5,3 +5,7 @@ nodeSelector:
   node-role.kubernetes.io/control-plane: ""
 forbiddenTaints: [e2e.anynode.io/forbidden]
 logLevel: 2
+# On a starved machine, the default share of the CPU is too small to renew the lease beside the API server.
+resources:
+  requests:
+    cpu: 500m
