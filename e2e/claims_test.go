@@ -88,7 +88,7 @@ func TestUnsupportedClaimIsRefusedWithAnEvent(t *testing.T) {
 		claim, says string
 		edit        harness.ClaimEdit
 	}{
-		{"raw", "block", func(claim *corev1.PersistentVolumeClaim) {
+		{"raw", "volumeMode Block", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.VolumeMode = new(corev1.PersistentVolumeBlock)
 		}},
 		{"picky", "selector", func(claim *corev1.PersistentVolumeClaim) {

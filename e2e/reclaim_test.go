@@ -90,7 +90,7 @@ func TestDeleteSparesFilesystemMountedInside(t *testing.T) {
 	s.Sh(node, `mkdir "$1/mnt" && mount --bind "$2" "$1/mnt"`, volume.Path, s.Root+"/other")
 
 	s.DeleteClaim("data")
-	s.AwaitPVEvent(volume.PV.Name, node, "mounted")
+	s.AwaitPVEvent(volume.PV.Name, node, "a filesystem is mounted", "unmount")
 	if !s.Exists(node, s.Root+"/other/file") {
 		t.Fatal("the delete emptied the mounted filesystem")
 	}

@@ -11,7 +11,7 @@ import (
 const pollInterval = 250 * time.Millisecond
 
 // Deadlines only bound a failure, so they leave room for a starved machine.
-var patience = flag.Duration("patience", 2*time.Minute, "how long a scenario waits for each thing")
+var patience = flag.Duration("patience", 3*time.Minute, "how long a scenario waits for each thing")
 
 // Await polls until check returns nil. The error says what check saw instead,
 // and the last one is reported when the deadline passes.
