@@ -30,6 +30,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/reclaim"
 	"github.com/anynode-storage/anynode/provisioner/internal/resize"
 	"github.com/anynode-storage/anynode/provisioner/internal/restore"
+	"github.com/anynode-storage/anynode/provisioner/internal/takeover"
 )
 
 const (
@@ -116,14 +117,22 @@ func (c *controllers) build(ctx context.Context) (err error) {
 		Settings: c.options.helper, Namespace: c.namespace, StartedBy: names.ByController, Owners: c.owners,
 	})
 
-	var classes class.Resolver = class.Native
+	classes, plan := class.Resolver(class.Native), reclaim.Native(c.cluster)
+	var old *takeover.Takeover
+	if c.options.takeover != "" {
+		old, err = takeover.New(ctx, takeover.Config{Provisioner: c.options.takeover, Namespace: c.namespace, Cluster: c.cluster, Events: c.events})
+		if err = c.add(old, err); err != nil {
+			return err
+		}
+		classes, plan = old.Resolver(classes), old.Planner(plan)
+	}
 	surveyor := placement.Surveyor{Cluster: c.cluster, Classes: classes}
 	refusals := &placement.Refusals{}
 	c.dispatcher.Observe(refusals.Observe)
 	volumes := libraryProvisioner{
 		Creator: &provision.Creator{Cluster: c.cluster, Classes: classes, Dispatcher: c.dispatcher, Refusals: refusals, Events: c.events},
 		Deleter: &reclaim.Deleter{
-			Cluster: c.cluster, Plan: reclaim.Native(c.cluster), Dispatcher: c.dispatcher, Events: c.events,
+			Cluster: c.cluster, Plan: plan, Dispatcher: c.dispatcher, Events: c.events,
 			GracePeriod: c.options.goneGracePeriod,
 		},
 	}
@@ -131,7 +140,7 @@ func (c *controllers) build(ctx context.Context) (err error) {
 	return errors.Join(
 		c.add(c.sweeper, err),
 		metrics.Register(c.registry, c.dispatcher, surveyor, c.sweeper),
-		c.add(newLibraryController(ctx, c.cluster, volumes), nil),
+		c.add(newLibraryController(ctx, c.cluster, volumes, old), nil),
 		c.add(nodepick.NewPinnedPods(c.cluster, classes)),
 		c.add(clone.NewReleaser(c.cluster)),
 		c.add(resize.New(surveyor, c.dispatcher, c.events)),

@@ -12,6 +12,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/provision"
 	"github.com/anynode-storage/anynode/provisioner/internal/reclaim"
+	"github.com/anynode-storage/anynode/provisioner/internal/takeover"
 )
 
 // libraryWorkers is the most claims, and the most PVs, that can wait for helpers at once.
@@ -23,10 +24,17 @@ type libraryProvisioner struct {
 	*reclaim.Deleter
 }
 
-func newLibraryController(ctx context.Context, c *cluster.Cluster, volumes controller.Provisioner) *controller.ProvisionController {
+// newLibraryController takes a nil takeover if no provisioner is being replaced.
+func newLibraryController(ctx context.Context, c *cluster.Cluster, volumes controller.BlockProvisioner, old *takeover.Takeover) *controller.ProvisionController {
+	var informer cache.SharedInformer = keepNewerInformer{c.Volumes.Informer()}
+	var oldNames []string
+	if old != nil {
+		volumes, informer, oldNames = old.Wrap(volumes), old.Screen(informer), []string{old.Provisioner}
+	}
 	return controller.NewProvisionController(klog.FromContext(ctx), c.Client, names.Provisioner, volumes,
+		controller.AdditionalProvisionerNames(oldNames),
 		controller.ClaimsInformer(c.Claims.Informer()),
-		controller.VolumesInformer(keepNewerInformer{c.Volumes.Informer()}),
+		controller.VolumesInformer(informer),
 		controller.ClassesInformer(c.Classes.Informer()),
 		controller.NodesLister(c.Nodes.Lister()),
 		controller.ResyncPeriod(0),

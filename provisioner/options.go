@@ -3,11 +3,13 @@ package provisioner
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/takeover"
 )
 
 // Options are the controller's settings. They are set through flags alone.
@@ -18,6 +20,7 @@ type Options struct {
 	httpAddress     string
 	goneGracePeriod time.Duration
 	publishCapacity bool
+	takeover        string
 }
 
 // AddFlags binds the options to flags, and gives them their defaults.
@@ -29,6 +32,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"How long a node or disk must be gone before its Released PVs are dropped without their data.")
 	flags.BoolVar(&o.publishCapacity, "publish-capacity", false,
 		"Publish CSIStorageCapacity objects, so that the scheduler passes over full nodes. It heeds them only with the chart's CSIDriver.")
+	flags.StringVar(&o.takeover, "takeover-provisioner", "",
+		"Also serve the classes and volumes of this provisioner, such as rancher.io/local-path, whenever its own controller is stopped.")
 	o.helper.AddFlags(flags)
 }
 
@@ -37,6 +42,11 @@ func (o *Options) Validate() error {
 	problems := []error{o.helper.Validate()}
 	if o.goneGracePeriod <= 0 {
 		problems = append(problems, fmt.Errorf("--gone-grace-period %s must be positive, such as 1h", o.goneGracePeriod))
+	}
+	if o.takeover = strings.TrimSpace(o.takeover); o.takeover != "" {
+		if err := takeover.CheckName(o.takeover); err != nil {
+			problems = append(problems, fmt.Errorf("--takeover-provisioner %w", err))
+		}
 	}
 	return errors.Join(problems...)
 }

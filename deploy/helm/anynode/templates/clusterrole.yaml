@@ -37,12 +37,12 @@ rules:
   # Takeover waits until the old controller has stopped, in whichever namespace it runs.
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [list]
+    verbs: [list, watch]
   # Rancher's provisioner keeps its base paths in this ConfigMap.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [local-path-config]
-    verbs: [get]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

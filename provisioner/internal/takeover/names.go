@@ -1,0 +1,24 @@
+package takeover
+
+// Names that the takeover puts on API objects, or reads from them. None may change.
+const (
+	// settingsConfigMap, in anynode's namespace, holds the copy of the old provisioner's settings.
+	settingsConfigMap = "anynode-takeover"
+
+	// namespaceAnnotation, on a class, says where the old provisioner is installed.
+	namespaceAnnotation = "anynode.io/takeover-namespace"
+	// adoptedAnnotation, on an old PV, says that its base path and its naming have been checked.
+	adoptedAnnotation = "anynode.io/adopted"
+	// takenOverAnnotation is the time at which a claim or PV that was waiting passed to anynode.
+	takenOverAnnotation = "anynode.io/taken-over-at"
+
+	reasonWaiting   = "TakeoverWaiting"
+	reasonRefused   = "TakeoverRefused"
+	reasonTakenOver = "TakenOver"
+)
+
+// Names that belong to others.
+const (
+	libraryFinalizer = "external-provisioner.volume.kubernetes.io/finalizer"
+	helmNamespace    = "meta.helm.sh/release-namespace"
+)

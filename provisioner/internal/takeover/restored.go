@@ -1,0 +1,46 @@
+package takeover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+)
+
+// oneRequest is the most by which a create's own entry in the managed fields precedes its
+// creation time: admission lies between the two, and both are rounded to seconds.
+const oneRequest = 5 * time.Second
+
+// wasBound says whether anynode has seen this very PV Bound.
+// The mark is its UID, so one that a backup brought along does not count.
+func (t *Takeover) wasBound(pv *v1.PersistentVolume) bool {
+	_, seen := t.seenBound.Load(pv.UID)
+	return seen || pv.Annotations[names.SeenBound] == string(pv.UID)
+}
+
+// checkNotRestored keeps a PV that may have come from a backup: it turns Released although nobody
+// deleted its claim. An old PV has no provisioning time to tell by. So it must have been seen
+// Bound, or the API server must have the old controller on record as having written it.
+func (t *Takeover) checkNotRestored(ctx context.Context, pv *v1.PersistentVolume) error {
+	if t.wasBound(pv) {
+		return nil
+	}
+	// The cache keeps no managed fields.
+	live, err := t.Cluster.Client.CoreV1().PersistentVolumes().Get(ctx, pv.Name, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("read the PV: %w", err)
+	}
+	// A backup may bring these entries along, but then they are older than the object.
+	if slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == t.dialect.Program() && entry.Time != nil && !entry.Time.Time.Before(live.CreationTimestamp.Add(-oneRequest))
+	}) {
+		return nil
+	}
+	return fmt.Errorf("the PV may be restored from a backup, and has not been Bound since; restore its claim and remove "+
+		"spec.claimRef.uid from the PV, or, to delete the data, run: kubectl annotate --overwrite pv %s %s=%s", pv.Name, names.SeenBound, pv.UID)
+}
