@@ -6,6 +6,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
+// ImpairedVolumes is the key of a passing taint that outlasts its cause.
+const ImpairedVolumes = "NodeWithImpairedVolumes"
+
 // State is what a passing taint says about its node.
 type State struct {
 	// Meaning is a clause about the node.
@@ -40,7 +43,7 @@ var stateByKey = map[string]State{
 		"The cloud-controller-manager clears it. Check that it runs."},
 	"node.cloudprovider.kubernetes.io/shutdown": {"the node's machine is stopped",
 		"It clears when the machine is started again."},
-	"NodeWithImpairedVolumes": {"an EBS volume is stuck attaching to the node, which leaves its local disks unharmed",
+	ImpairedVolumes: {"an EBS volume is stuck attaching to the node, which leaves its local disks unharmed",
 		"It does not clear by itself. Force-detach the stuck volume or restart the instance, then remove the taint."},
 	"DeletionCandidateOfClusterAutoscaler": {"the autoscaler thinks that the node is not needed",
 		"The autoscaler clears it when the node is needed again."},

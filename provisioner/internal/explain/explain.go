@@ -1,0 +1,125 @@
+// Package explain says why pods, claims and PVs are stuck, and what to do about it.
+//
+// Each rule is a pure function over a snapshot that knows one cause. A rule
+// speaks only of what the snapshot shows: when none fits, the events are shown.
+package explain
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/workload"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
+)
+
+// The kinds of object that can be asked about.
+const (
+	Pod    = "pod"
+	Claim  = "pvc"
+	Volume = "pv"
+)
+
+// All explains everything in the snapshot that is stuck. The flags are added to each command of a fix.
+func All(s *snapshot.Snapshot, flags ...string) Report {
+	w := newWorld(s)
+	var found []Finding
+	for _, pod := range pointers(s.Pods) {
+		// What holds up a helper of ours is told with its claim.
+		if w.isStuck(pod) && pod.Labels[names.HelperLabel] == "" {
+			found = append(found, w.explainPod(pod)...)
+		}
+	}
+	for _, unborn := range workload.UnbornPods(s) {
+		found = append(found, affecting(untoleratedTaint(w, w.place(unborn.Pod)), unborn.Workload)...)
+	}
+	for _, claim := range pointers(s.Claims) {
+		if len(w.waiting[keyOf(claim)]) == 0 {
+			found = append(found, w.explainLoneClaim(claim)...)
+		}
+	}
+	for _, pv := range pointers(s.Volumes) {
+		if ref := pv.Spec.ClaimRef; s.Namespace == "" || ref != nil && ref.Namespace == s.Namespace {
+			found = append(found, w.explainReleased(pv)...)
+		}
+	}
+	return newReport(s, found, flags)
+}
+
+// One explains one object. For a PV, the snapshot must be of its claim's namespace.
+func One(s *snapshot.Snapshot, target kubectl.Target, flags ...string) (Report, error) {
+	w := newWorld(s)
+	name := key{target.Namespace, target.Name}
+	var found []Finding
+	switch pod, claim, pv := w.pods[name], w.claims[name], w.volumes[target.Name]; {
+	case target.Kind == Pod && pod != nil:
+		found = w.askedAboutPod(pod)
+	case target.Kind == Claim && claim != nil:
+		found = w.askedAboutClaim(claim)
+	case target.Kind == Volume && pv != nil:
+		found = w.askedAboutVolume(pv)
+	default:
+		return Report{}, w.notFound(target)
+	}
+	return newReport(s, found, flags), nil
+}
+
+func (w *world) askedAboutPod(pod *v1.Pod) []Finding {
+	if w.isStuck(pod) {
+		return w.explainPod(pod)
+	}
+	f := normal(NotStuck, "The pod is %s, and waits for neither a node nor a volume.", pod.Status.Phase)
+	for _, claim := range w.claimsOf(pod) {
+		f.Details = append(f.Details, w.whereIs(claim))
+	}
+	return affecting(one(f), podTarget(pod))
+}
+
+func (w *world) askedAboutClaim(claim *v1.PersistentVolumeClaim) []Finding {
+	var found []Finding
+	for _, pod := range w.waiting[keyOf(claim)] {
+		found = append(found, w.explainPod(pod)...)
+	}
+	if len(found) == 0 {
+		found = w.explainLoneClaim(claim)
+	}
+	if len(found) == 0 {
+		found = affecting(one(normal(NotStuck, "The claim is bound.").detail("%s", w.whereIs(claim))), claimTarget(claim))
+	}
+	return found
+}
+
+func (w *world) askedAboutVolume(pv *v1.PersistentVolume) []Finding {
+	if ref := pv.Spec.ClaimRef; pv.Status.Phase == v1.VolumeBound && ref != nil && w.claims[key{ref.Namespace, ref.Name}] != nil {
+		return affecting(w.askedAboutClaim(w.claims[key{ref.Namespace, ref.Name}]), volumeTarget(pv))
+	}
+	if found := w.explainReleased(pv); len(found) > 0 {
+		return found
+	}
+	f := normal(NotStuck, "The PV is %s, and its reclaim policy is %s.", pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy)
+	return affecting(one(f), volumeTarget(pv))
+}
+
+func (w *world) notFound(target kubectl.Target) error {
+	part, candidates := snapshot.Volumes, namesIn("", w.Volumes)
+	switch target.Kind {
+	case Pod:
+		part, candidates = snapshot.Pods, namesIn(target.Namespace, w.Pods)
+	case Claim:
+		part, candidates = snapshot.Claims, namesIn(target.Namespace, w.Claims)
+	}
+	where := ""
+	if target.Namespace != "" {
+		where = " in namespace " + target.Namespace
+	}
+	if slices.Contains(w.Unseen, part) {
+		return fmt.Errorf("you may not list %s%s; ask for that permission", part, where)
+	}
+	if near := nearest(target.Name, candidates); near != "" {
+		return fmt.Errorf("there is no %s%s; did you mean %s/%s?", target, where, target.Kind, near)
+	}
+	return fmt.Errorf("there is no %s%s", target, where)
+}

@@ -1,0 +1,101 @@
+package survey
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+)
+
+// Disk is one filesystem of a node, or a base path or a node that could not be read.
+type Disk struct {
+	Node          string   `json:"node"`
+	Paths         []string `json:"paths"`
+	Filesystem    string   `json:"filesystem,omitempty"`
+	Device        string   `json:"device,omitempty"`
+	System        bool     `json:"system"`
+	Bytes         int64    `json:"bytes"`
+	FreeBytes     int64    `json:"freeBytes"`
+	ReservedBytes int64    `json:"reservedBytes"`
+	Volumes       []string `json:"volumes"`
+	Verdict
+}
+
+// Disks returns the disks that scans with Volumes found.
+func Disks(scans []Scan) []Disk {
+	rows := []Disk{}
+	for _, scan := range scans {
+		if scan.Err != nil {
+			rows = append(rows, Disk{Node: scan.Node.Name, Verdict: scan.failure()})
+		}
+		for _, paths := range scan.byFilesystem() {
+			rows = append(rows, scan.disk(paths))
+		}
+	}
+	return rows
+}
+
+// byFilesystem keeps an unmounted path apart: its figures are those of the disk beneath it.
+func (s Scan) byFilesystem() [][]string {
+	var groups [][]string
+	for _, path := range s.paths() {
+		i := slices.IndexFunc(groups, func(group []string) bool {
+			a, b := s.Disks[group[0]], s.Disks[path]
+			return isPresent(a) && isPresent(b) && a.Device == b.Device
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], path)
+	}
+	return groups
+}
+
+func isPresent(disk task.Disk) bool {
+	return disk.Device != "" && (disk.Fault == nil || disk.Fault.Cause != task.Unmounted)
+}
+
+func (s Scan) disk(paths []string) Disk {
+	row := Disk{Node: s.Node.Name, Paths: paths, Volumes: []string{}, Verdict: fine("ok")}
+	if first := s.Disks[paths[0]]; isPresent(first) {
+		row.Filesystem, row.Device, row.System, row.Bytes, row.FreeBytes = first.Type, first.Device, first.System, first.Size, first.Free
+	}
+	// Counted by record: two base paths may be one directory, which a scan lists once.
+	for _, found := range s.Volumes {
+		if slices.Contains(paths, found.Base) {
+			row.Volumes = append(row.Volumes, found.Volume)
+			row.ReservedBytes += found.Bytes
+		}
+	}
+	var problems []string
+	for _, path := range paths {
+		problems = append(problems, s.problemsOf(path)...)
+	}
+	if len(problems) > 0 {
+		row.Verdict = faulty(strings.Join(problems, "; "))
+	}
+	return row
+}
+
+func (s Scan) problemsOf(path string) []string {
+	disk := s.Disks[path]
+	if disk.Fault != nil {
+		return []string{describeFault(disk.Fault)}
+	}
+	var problems []string
+	if len(disk.Damaged) > 0 {
+		problems = append(problems, fmt.Sprintf("%s has records that cannot be read (%s)", path, strings.Join(disk.Damaged, ", ")))
+	}
+	for _, pv := range s.pvs {
+		if v, err := volume.Read(pv); err == nil && v.Base == path && pv.Status.Phase == v1.VolumeBound {
+			if _, isThere := s.find(v.Location); !isThere {
+				problems = append(problems, fmt.Sprintf("the directory of PV %s is missing", pv.Name))
+			}
+		}
+	}
+	return problems
+}

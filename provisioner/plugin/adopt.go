@@ -1,0 +1,65 @@
+package plugin
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/console"
+	"github.com/anynode-storage/anynode/provisioner/internal/rescue"
+)
+
+func (s *session) adoptCommand() *cobra.Command {
+	var adoption rescue.Adoption
+	command := &cobra.Command{
+		Use:   "adopt (VOLUME | PATH)",
+		Short: "Make an orphan a PV again, for a named claim",
+		Long: `Make an orphan a PV again, reserved for one claim, which need not exist yet.
+
+Without --claim and -n it is for the claim that it was made for. Adopt before
+the claim's pod is started, or the claim gets a new, empty volume.`,
+		Example: "  kubectl anynode adopt pvc-0c5d8e1a-7f3b-4c29-9a64-2be81d07f5c3 --claim data-db-0 -n shop",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(command *cobra.Command, args []string) error { return s.adopt(command, args[0], adoption) },
+	}
+	command.Flags().StringVar(&adoption.Claim, "claim", "", "`NAME` of the claim.")
+	command.Flags().StringVar(&adoption.Class, "class", "", "`NAME` of the PV's StorageClass, if the claim does not exist and several use the base path.")
+	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "Have the API server check the PV, and change nothing.")
+	completeFlag(command, "claim", s.completeFrom(claimNames))
+	s.addPick(command)
+	s.addOutput(command)
+	return command
+}
+
+func (s *session) adopt(command *cobra.Command, nameOrPath string, adoption rescue.Adoption) error {
+	ctx := command.Context()
+	found, all, _, err := s.directories(ctx, s.nodes)
+	if err != nil {
+		return err
+	}
+	if adoption.Directory, err = rescue.Pick(all, nameOrPath); err != nil {
+		return err
+	}
+	adoption.Namespace = s.namespace
+	if adoption.Claim == "" && !command.Flag("namespace").Changed {
+		adoption.Namespace = adoption.Directory.Namespace
+	}
+	adoption.Claim = cmp.Or(strings.TrimPrefix(adoption.Claim, "pvc/"), adoption.Directory.Claim)
+	pv, err := adoption.Plan(ctx, s.client, found)
+	if err != nil {
+		return err
+	}
+	var options metav1.CreateOptions
+	if s.dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	if _, err := s.client.CoreV1().PersistentVolumes().Create(ctx, pv, options); err != nil {
+		return err
+	}
+	return s.Show(pv, func() {
+		s.Line(console.Plain, "PV %s created%s: %s on node %s, for claim %s/%s, with reclaim policy %s.", pv.Name, when(s.dryRun, " (dry run)"),
+			adoption.Directory.Path, adoption.Directory.Node, adoption.Namespace, adoption.Claim, pv.Spec.PersistentVolumeReclaimPolicy)
+	})
+}

@@ -1,0 +1,53 @@
+package plugin
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/console"
+	"github.com/anynode-storage/anynode/provisioner/internal/survey"
+)
+
+func (s *session) disksCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "disks [NODE...]",
+		Short: "Show each node's disks: space, volumes and health",
+		Long: `Show each node's disks, as a helper pod finds them now.
+
+In the bar, # is used, + is reserved beyond that, and . is neither.`,
+		ValidArgsFunction: s.completeFrom(nodeNames),
+		RunE: func(command *cobra.Command, nodes []string) error {
+			found, err := s.survey(command.Context())
+			if err != nil {
+				return err
+			}
+			scans, err := s.scanNamed(command.Context(), found, nodes, task.Scan{Volumes: true})
+			if err != nil {
+				return err
+			}
+			return s.showDisks(survey.Disks(scans))
+		},
+	}
+	s.addOutput(command)
+	return command
+}
+
+func (s *session) showDisks(rows []survey.Disk) error {
+	type row = survey.Disk
+	return showTable(s, rows, "No class has a base path on these nodes.", func(d row) bool { return d.Problem }, []console.Column[row]{
+		{Title: "NODE", Cell: func(d row) string { return d.Node }},
+		{Title: "PATHS", Cell: func(d row) string { return strings.Join(d.Paths, ",") }},
+		{Title: "FILESYSTEM", Cell: func(d row) string { return d.Filesystem }, Wide: true},
+		{Title: "DEVICE", Cell: func(d row) string { return d.Device }, Wide: true},
+		{Title: "SYSTEM DISK", Cell: func(d row) string { return when(d.Bytes > 0, yesNo(d.System)) }, Wide: true},
+		{Title: "SIZE", Cell: func(d row) string { return when(d.Bytes > 0, console.Bytes(d.Bytes)) }},
+		{Title: "FREE", Cell: func(d row) string { return when(d.Bytes > 0, console.Bytes(d.FreeBytes)) }},
+		{Title: "RESERVED", Cell: func(d row) string { return when(d.Bytes > 0, console.Bytes(d.ReservedBytes)) }},
+		{Title: "USE", Cell: func(d row) string { return console.Bar(d.Bytes, d.Bytes-d.FreeBytes, d.ReservedBytes) }},
+		{Title: "VOLUMES", Cell: func(d row) string { return when(d.Bytes > 0, strconv.Itoa(len(d.Volumes))) }},
+		{Title: "HEALTH", Cell: func(d row) string { return d.State }},
+	}...)
+}

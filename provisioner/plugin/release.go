@@ -1,0 +1,76 @@
+package plugin
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/console"
+	"github.com/anynode-storage/anynode/provisioner/internal/rescue"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+)
+
+func (s *session) releaseCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "release CLAIM...",
+		Short: "Give up a claim whose node is gone for good",
+		Long: `Delete a claim whose node is gone for good, and the pods that wait for it, so
+that their StatefulSet can start elsewhere with an empty volume.
+
+The node must be deleted, or be down and tainted node.kubernetes.io/out-of-service.`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: s.completeFrom(claimNames),
+		RunE:              s.release,
+	}
+	s.addConsent(command)
+	return command
+}
+
+func (s *session) release(command *cobra.Command, claims []string) error {
+	if err := s.connect(); err != nil {
+		return err
+	}
+	for i, typed := range claims {
+		claims[i] = strings.TrimPrefix(strings.TrimPrefix(typed, "pvc/"), "persistentvolumeclaim/")
+	}
+	var releases []rescue.Release
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(claims))) {
+		r, err := rescue.PlanRelease(command.Context(), s.client, s.namespace, name)
+		if err != nil {
+			return err
+		}
+		releases = append(releases, r)
+	}
+	for _, r := range releases {
+		s.showLoss(r)
+	}
+	if given, err := s.consent(command, "Give up the data?"); !given {
+		return err
+	}
+	for _, r := range releases {
+		_, end := s.Progress("Releasing "+r.Claim.Name, 1)
+		err := r.Do(command.Context(), s.client)
+		end()
+		if err != nil {
+			return err
+		}
+		s.Line(console.Plain, "Released claim %s.", r.Claim.Name)
+	}
+	return nil
+}
+
+func (s *session) showLoss(r rescue.Release) {
+	pv := r.Volume
+	s.Line(console.Plain, "This deletes claim %s/%s (%s), and gives up %s on the node that had %s.",
+		r.Claim.Namespace, r.Claim.Name, pv.Spec.Capacity.Storage(), volume.PathOf(pv), volume.DescribeAffinity(pv.Spec.NodeAffinity))
+	for _, pod := range r.Pods {
+		s.Line(console.Plain, "  Pod %s is deleted too.", pod.Name)
+	}
+	if pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain {
+		s.Line(console.Plain, "  PV %s stays, since its reclaim policy is Retain.", pv.Name)
+	} else {
+		s.Line(console.Plain, "  If the node returns while PV %s exists, the data is deleted.", pv.Name)
+	}
+}
