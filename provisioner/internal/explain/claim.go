@@ -50,7 +50,7 @@ func (w *world) awaitsScheduler(claim *v1.PersistentVolumeClaim) bool {
 		return ptr.Deref(storageClass.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 	}
 	// Whoever may not read classes still sees what Kubernetes made of this one.
-	return !w.Saw(snapshot.Classes) && w.latest(claim, "WaitForFirstConsumer") != ""
+	return !w.Saw(snapshot.Classes) && w.hasEvent(claim, "WaitForFirstConsumer")
 }
 
 // isDue says whether a provisioner should be at work on the claim.

@@ -38,10 +38,7 @@ func (w *world) withoutController(object metav1.Object) []Finding {
 	deployment := w.Install.Deployment
 	if deployment == nil {
 		// A controller that runs outside the cluster has no Deployment, but leaves events.
-		heard := slices.ContainsFunc(w.events[object.GetUID()], func(event *v1.Event) bool {
-			return strings.HasPrefix(event.Source.Component, names.Provisioner)
-		})
-		if heard || !w.Saw(snapshot.Install) {
+		if slices.ContainsFunc(w.events[object.GetUID()], isFromController) || !w.Saw(snapshot.Install) {
 			return nil
 		}
 		return one(problem(ControllerDown, "anynode's controller is not installed.").fix(kubectl.Say("Install the chart, or apply the manifest.")))

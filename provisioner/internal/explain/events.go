@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
 const (
@@ -41,14 +42,23 @@ func lastSeen(event *v1.Event) time.Time {
 	return event.EventTime.Time
 }
 
-// latest returns the message of the object's last event with this reason, or "".
+func (w *world) hasEvent(object metav1.Object, reason string) bool {
+	return slices.ContainsFunc(w.events[object.GetUID()], func(event *v1.Event) bool { return event.Reason == reason })
+}
+
+// latest returns what the controller last said of the object for this reason, or "".
+// During a takeover, the old controller gives the same reasons.
 func (w *world) latest(object metav1.Object, reason string) string {
 	for _, event := range slices.Backward(w.events[object.GetUID()]) {
-		if event.Reason == reason {
+		if event.Reason == reason && isFromController(event) {
 			return event.Message
 		}
 	}
 	return ""
+}
+
+func isFromController(event *v1.Event) bool {
+	return strings.HasPrefix(event.Source.Component, names.Provisioner)
 }
 
 // witness is an object whose events may tell what no rule could.

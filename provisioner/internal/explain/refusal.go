@@ -117,12 +117,11 @@ func (w *world) explainReleased(pv *v1.PersistentVolume) []Finding {
 		return nil
 	}
 	var found []Finding
-	message := w.latest(pv, names.ReasonVolumeFailedDelete)
 	if w.Install.Serves(pv.Annotations[storagehelpers.AnnDynamicallyProvisioned]) {
 		if found = w.withoutController(pv); found == nil {
-			found = w.recognize(message, "delete")
+			found = w.recognize(w.latest(pv, names.ReasonVolumeFailedDelete), "delete")
 		}
-	} else if message != "" {
+	} else if w.hasEvent(pv, names.ReasonVolumeFailedDelete) {
 		found = one(w.noRuleFits(witness{volumeTarget(pv), pv}))
 	}
 	return affecting(found, volumeTarget(pv))

@@ -30,6 +30,8 @@ type Install struct {
 	Helper     dispatch.Settings
 	// Takeover is the other provisioner whose classes it serves, if any.
 	Takeover string
+
+	resolveTakenOver class.Resolver
 }
 
 // Find looks for the Deployment in a namespace, or in all. If there is none it
@@ -53,7 +55,13 @@ func Find(ctx context.Context, client kubernetes.Interface, namespace string, ov
 		}
 		found.Deployment, args = &list.Items[i], containers[n].Args
 	}
-	return found, found.parse(slices.Concat(args, overrides))
+	if err := found.parse(slices.Concat(args, overrides)); err != nil {
+		return Install{}, err
+	}
+	if found.Takeover != "" {
+		found.resolveTakenOver, err = takenOver(ctx, client, found.Deployment.Namespace, found.Takeover)
+	}
+	return found, err
 }
 
 func (i *Install) parse(args []string) error {
@@ -74,6 +82,9 @@ func (i Install) Serves(provisioner string) bool {
 
 // Resolve is the class.Resolver of this install.
 func (i Install) Resolve(storageClass *storagev1.StorageClass, claim *v1.PersistentVolumeClaim) (*class.Class, error) {
+	if storageClass.Provisioner == i.Takeover && i.resolveTakenOver != nil {
+		return i.resolveTakenOver(storageClass, claim)
+	}
 	return class.Native(storageClass, claim)
 }
 

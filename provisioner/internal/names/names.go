@@ -21,6 +21,13 @@ const (
 // CloneSourceFinalizer keeps a claim while it is being copied.
 const CloneSourceFinalizer = "anynode.io/clone-source"
 
+// The ConfigMap, in anynode's namespace, with the copy of a replaced provisioner's settings, and its keys.
+const (
+	TakeoverConfigMap      = "anynode-takeover"
+	TakeoverProvisionerKey = "provisioner"
+	TakeoverSettingsKey    = "settings.yaml"
+)
+
 // Marks of a helper pod.
 const (
 	// HelperLabel says who started the helper: ByController or ByPlugin.

@@ -2,9 +2,6 @@ package takeover
 
 // Names that the takeover puts on API objects, or reads from them. None may change.
 const (
-	// settingsConfigMap, in anynode's namespace, holds the copy of the old provisioner's settings.
-	settingsConfigMap = "anynode-takeover"
-
 	// namespaceAnnotation, on a class, says where the old provisioner is installed.
 	namespaceAnnotation = "anynode.io/takeover-namespace"
 	// adoptedAnnotation, on an old PV, says that its base path and its naming have been checked.

@@ -13,13 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/takeover/dialect"
-)
-
-// The keys of settingsConfigMap.
-const (
-	provisionerKey = "provisioner"
-	settingsKey    = "settings.yaml"
 )
 
 // currentSettings prefers the old provisioner's own objects to the saved copy, and that to stock settings.
@@ -75,17 +70,17 @@ func (t *Takeover) trustedNamespaces() sets.Set[string] {
 }
 
 func (t *Takeover) loadSettings(ctx context.Context) (settings dialect.Settings, err error) {
-	saved, err := t.Cluster.Client.CoreV1().ConfigMaps(t.Namespace).Get(ctx, settingsConfigMap, metav1.GetOptions{})
+	saved, err := t.Cluster.Client.CoreV1().ConfigMaps(t.Namespace).Get(ctx, names.TakeoverConfigMap, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return settings, nil
 	case err != nil:
-		return settings, fmt.Errorf("read ConfigMap %s/%s: %w", t.Namespace, settingsConfigMap, err)
-	case saved.Data[provisionerKey] != t.Provisioner:
+		return settings, fmt.Errorf("read ConfigMap %s/%s: %w", t.Namespace, names.TakeoverConfigMap, err)
+	case saved.Data[names.TakeoverProvisionerKey] != t.Provisioner:
 		return settings, nil
 	}
-	if err := yaml.UnmarshalStrict([]byte(saved.Data[settingsKey]), &settings); err != nil {
-		source := "ConfigMap " + t.Namespace + "/" + settingsConfigMap
+	if err := yaml.UnmarshalStrict([]byte(saved.Data[names.TakeoverSettingsKey]), &settings); err != nil {
+		source := "ConfigMap " + t.Namespace + "/" + names.TakeoverConfigMap
 		return dialect.Settings{Source: source, Problem: fmt.Sprintf("%s cannot be read (%v), so mend it and restart anynode", source, err)}, nil
 	}
 	return settings, nil
@@ -102,14 +97,14 @@ func (t *Takeover) saveSettings(ctx context.Context, settings dialect.Settings) 
 	}
 	configMaps := t.Cluster.Client.CoreV1().ConfigMaps(t.Namespace)
 	configMap := &v1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: settingsConfigMap},
-		Data:       map[string]string{provisionerKey: t.Provisioner, settingsKey: string(text)},
+		ObjectMeta: metav1.ObjectMeta{Name: names.TakeoverConfigMap},
+		Data:       map[string]string{names.TakeoverProvisionerKey: t.Provisioner, names.TakeoverSettingsKey: string(text)},
 	}
 	if _, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
 		_, err = configMaps.Create(ctx, configMap, metav1.CreateOptions{})
 	}
 	if err != nil {
-		return fmt.Errorf("save the old provisioner's settings in ConfigMap %s/%s: %w", t.Namespace, settingsConfigMap, err)
+		return fmt.Errorf("save the old provisioner's settings in ConfigMap %s/%s: %w", t.Namespace, names.TakeoverConfigMap, err)
 	}
 	t.saved = settings
 	return nil
