@@ -18,7 +18,7 @@ BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
 ENV := source e2e/cluster/env &&
 TOOLS := e2e/cluster/tools
 
-.PHONY: help build programs image dist generate test lint tools cluster cluster-down deploy e2e demo
+.PHONY: help build programs image dist generate test lint tools cluster cluster-down deploy e2e e2e-minio demo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,7 +54,7 @@ test: ## Run the tests that need no cluster
 
 lint: ## Run go vet, golangci-lint and shellcheck
 	@$(TOOLS) golangci-lint shellcheck
-	go vet -tags e2e ./...
+	go vet -tags e2e,minio ./...
 	$(ENV) golangci-lint run
 	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
 
@@ -76,3 +76,9 @@ e2e: deploy ## Run the scenarios on the kind cluster (RUN=regexp)
 .PHONY: model
 model: ## Run 10,000 random histories of the controller and the disk code
 	for seed in $$(seq 1 500 10000); do go test ./provisioner/internal/model -run RandomHistories -seed $$seed -histories 500; done
+
+e2e-minio: export ANYNODE_CLUSTER := anynode-minio
+e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven nodes
+	@$(TOOLS) minio
+	$(ENV) trap e2e/cluster/down EXIT && e2e/cluster/up e2e/minio/nodes.yaml && e2e/cluster/deploy bin/linux-$(ARCH) && \
+	  go test -tags e2e,minio -count=1 -timeout 30m -v ./e2e/minio
