@@ -55,6 +55,8 @@ type world struct {
 	controller *connection
 	signal     func()
 	processes  sync.WaitGroup
+	// extraFlags take effect at the controller's next start.
+	extraFlags []string
 
 	kubelet
 	ledger
@@ -118,8 +120,10 @@ func (w *world) must(err error) {
 func (w *world) created(object runtime.Object) {
 	switch object := object.(type) {
 	case *v1.Pod:
-		w.helpers = append(w.helpers, object.DeepCopy())
-		w.judgeHelper(object)
+		if object.Namespace == helperNamespace {
+			w.helpers = append(w.helpers, object.DeepCopy())
+			w.judgeHelper(object)
+		}
 	case *v1.PersistentVolume:
 		w.judgeVolume(object)
 	case *v1.Event:
@@ -131,10 +135,10 @@ func (w *world) startController() {
 	var options provisioner.Options
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddFlags(flags)
-	w.must(flags.Parse([]string{
+	w.must(flags.Parse(append([]string{
 		"--helper-image=anynode", "--leader-elect=false", "--http-address=", "--helper-start-timeout=30s",
 		"--forbidden-taints=" + forbiddenKey, "--gone-grace-period=" + gracePeriod.String(),
-	}))
+	}, w.extraFlags...)))
 
 	ctx, cancel := context.WithCancel(context.Background())
 	line := w.api.connect()
