@@ -5,7 +5,8 @@ metadata:
   name: minio-drives
 provisioner: local.anynode.io
 volumeBindingMode: WaitForFirstConsumer
-reclaimPolicy: Delete
+# A deleted claim leaves its data on the drive.
+reclaimPolicy: Retain
 allowVolumeExpansion: true
 parameters:
   # Where the drives are mounted, on every node.

@@ -31,6 +31,7 @@ type run struct {
 func TestPoolSurvivesALostServerAndASwappedDrive(t *testing.T) {
 	s := harness.Alone(t)
 	r := &run{Exclusive: s, tenant: readExample[tenant](s.Scenario, "minio-tenant.yaml")}
+	r.LeavesData()
 	r.equipNodes()
 	r.startPool()
 	r.expectOneVolumeOnEachDrive()
@@ -47,8 +48,7 @@ func TestPoolSurvivesALostServerAndASwappedDrive(t *testing.T) {
 	// The drive comes out, and its claim is replaced before the new drive is in.
 	drive := path.Dir(lost.Path)
 	r.Sh(lost.Node, `umount "$1"`, drive)
-	r.DeleteClaim(lost.Claim)
-	r.AwaitPVEvent(lost.PV.Name, "not mounted")
+	r.Run("kubectl", "--namespace", r.Namespace, "delete", "pvc", lost.Claim)
 	r.stopServer(0)
 	uncordon()
 	r.AwaitClaimEvent(lost.Claim, "the disk of "+drive+" is not mounted", path.Dir(sibling.Path)+" is on a filesystem that holds a sibling")
@@ -64,9 +64,7 @@ func TestPoolSurvivesALostServerAndASwappedDrive(t *testing.T) {
 	r.expectOneVolumeOnEachDrive()
 	r.awaitShard(replacement)
 	r.expectObject()
-
-	// The old PV would wait an hour for its drive.
-	r.Run("kubectl", "patch", "pv", lost.PV.Name, "--patch", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+	r.Run("kubectl", "delete", "pv", lost.PV.Name)
 }
 
 func (r *run) equipNodes() {
