@@ -82,3 +82,6 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 	@$(TOOLS) minio
 	$(ENV) trap e2e/cluster/down EXIT && e2e/cluster/up e2e/minio/nodes.yaml && e2e/cluster/deploy bin/linux-$(ARCH) && \
 	  go test -tags e2e,minio -count=1 -timeout 30m -v ./e2e/minio
+
+faults: deploy ## Run every fault scenario, the slow ones too (RUN=regexp)
+	$(ENV) go test -tags e2e -count=1 -parallel $(PARALLEL) -timeout 60m -v -run '$(value RUN)' ./e2e/faults -slow

@@ -28,6 +28,12 @@ func (s *Scenario) AwaitPodEvent(pod string, texts ...string) string {
 	return s.awaitEvent(s.Namespace, "Pod", pod, texts)
 }
 
+// AwaitNodeEvent waits for an event on a node that has all the texts, and returns its message.
+func (s *Scenario) AwaitNodeEvent(node string, texts ...string) string {
+	s.T.Helper()
+	return s.awaitEvent(metav1.NamespaceDefault, "Node", node, texts)
+}
+
 func (s *Scenario) awaitEvent(namespace, kind, name string, texts []string) string {
 	s.T.Helper()
 	about := metav1.ListOptions{FieldSelector: fields.Set{"involvedObject.kind": kind, "involvedObject.name": name}.String()}
