@@ -17,6 +17,14 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
+const (
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	retryPeriod   = 2 * time.Second
+	// termLength is how long one renewal lets the leader work.
+	termLength = retryPeriod + renewDeadline
+)
+
 // ErrLost says that another replica may have taken over.
 var ErrLost = errors.New("lost the leader's lease")
 
@@ -28,16 +36,18 @@ func Run(ctx context.Context, client kubernetes.Interface, namespace string, wor
 	if err != nil {
 		return fmt.Errorf("name this replica: %w", err)
 	}
+	term, endTerm := context.WithCancel(context.WithoutCancel(ctx))
+	defer endTerm()
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
+		Lock: &termLock{term: term, end: endTerm, Interface: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: names.Provisioner},
 			Client:     client.CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
-		},
-		LeaseDuration:   15 * time.Second,
-		RenewDeadline:   10 * time.Second,
-		RetryPeriod:     2 * time.Second,
+		}},
+		LeaseDuration:   leaseDuration,
+		RenewDeadline:   renewDeadline,
+		RetryPeriod:     retryPeriod,
 		ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) { elected <- leading },
@@ -48,7 +58,7 @@ func Run(ctx context.Context, client kubernetes.Interface, namespace string, wor
 		return fmt.Errorf("set up the leader election: %w", err)
 	}
 
-	election, resign := context.WithCancel(context.WithoutCancel(ctx))
+	election, resign := context.WithCancel(term)
 	resigned := make(chan struct{})
 	go func() {
 		defer close(resigned)

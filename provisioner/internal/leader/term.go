@@ -1,0 +1,43 @@
+package leader
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// termLock ends a leader's term by the clock, before another replica can take the
+// lease. client-go ends it only after its renewals have failed and it has tried to
+// release: ten seconds after a frozen process wakes, and twenty into a partition.
+type termLock struct {
+	resourcelock.Interface
+	term context.Context
+	end  context.CancelFunc
+	// expiry is nil until the lease is first held.
+	expiry *time.Timer
+}
+
+func (l *termLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.extend(func() error { return l.Interface.Create(ctx, record) })
+}
+
+func (l *termLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.extend(func() error { return l.Interface.Update(ctx, record) })
+}
+
+func (l *termLock) extend(write func() error) error {
+	// After its term, client-go would release a lease that is by now its successor's.
+	if l.term.Err() != nil {
+		return ErrLost
+	}
+	ends := time.Now().Add(termLength)
+	if err := write(); err != nil {
+		return err
+	}
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+	l.expiry = time.AfterFunc(time.Until(ends), l.end)
+	return nil
+}
