@@ -32,6 +32,7 @@ type Sweeper struct {
 	events     record.EventRecorder
 	loop       *loop.Loop[string]
 	waiting    waitList
+	absent     absentDisks
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -43,7 +44,7 @@ func NewSweeper(surveyor placement.Surveyor, dispatcher *dispatch.Dispatcher, ev
 	s.loop = loop.New("orphans", s.sweep)
 	dispatcher.Observe(func(report dispatch.Report) {
 		creates := report.Work == dispatch.WorkCreate || report.Work == dispatch.WorkClone
-		if creates && errors.Is(report.Err, helperpod.ErrUnknown) {
+		if s.absent.note(report) || creates && errors.Is(report.Err, helperpod.ErrUnknown) {
 			s.Sweep(report.Node)
 		}
 	})
@@ -60,7 +61,11 @@ func NewSweeper(surveyor placement.Surveyor, dispatcher *dispatch.Dispatcher, ev
 				settled(claim)
 			}
 		}),
-		loop.OnDelete(s.cluster.Nodes.Informer(), func(node *v1.Node) { s.Sweep(node.Name) }),
+		loop.OnDelete(s.cluster.Nodes.Informer(), func(node *v1.Node) {
+			s.absent.forget(node.Name)
+			s.Sweep(node.Name)
+		}),
+		s.sweepReturningNodes(),
 	)
 }
 
