@@ -30,8 +30,8 @@ var refusals = []refusal{
 		lookAt("disks", "Add a disk to the class, or use a class with spread: preferred. This shows the disks:")},
 	{DiskNotMounted, "The disk that belongs at the base path is not mounted there.", fault(task.Unmounted, task.SystemDisk, task.OtherDisk),
 		lookAt("check", "Mount the disk on the node; anynode keeps trying. Then confirm with:")},
-	{HelperRefused, "The API server refuses anynode's helper pod.", stage(helperpod.StageAPIServer), admitHelper},
-	{HelperImage, "The node cannot get the image of anynode's helper pod.", stage(helperpod.StageImage),
+	{HelperRefused, "The API server refuses anynode's helper pod.", failedAt(helperpod.StageAPIServer), admitHelper},
+	{HelperImage, "The node cannot get the image of anynode's helper pod.", failedAt(helperpod.StageImage),
 		lookAt("check", "Load the image onto the node, or correct the chart's image and imagePullSecrets. Then confirm with:")},
 	{HelperCannotStart, "anynode's helper pod cannot start on the node.", cannotStart,
 		lookAt("check", "Check the node's kubelet, container runtime and free pod slots. Then confirm with:")},
@@ -43,14 +43,14 @@ func fault(causes ...task.Cause) func(string) bool {
 	}
 }
 
-func stage(stages ...helperpod.Stage) func(string) bool {
+func failedAt(stages ...helperpod.Stage) func(string) bool {
 	return func(message string) bool {
 		return slices.ContainsFunc(stages, func(stage helperpod.Stage) bool { return dispatch.TellsOfStage(message, stage) })
 	}
 }
 
 func cannotStart(message string) bool {
-	return stage(helperpod.StageKubelet, helperpod.StageContainer)(message) || dispatch.TellsOfSlowStart(message)
+	return failedAt(helperpod.StageKubelet, helperpod.StageContainer)(message) || dispatch.TellsOfSlowStart(message)
 }
 
 var nodeInMessage = regexp.MustCompile(`on node ([a-z0-9][a-z0-9.-]*):`)
