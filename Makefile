@@ -25,7 +25,7 @@ help: ## List the targets
 
 demo: ## Start a kind cluster with tainted nodes, install anynode, and show it at work
 	@echo '==> Setting up. The first run builds everything, which takes several minutes.'
-	@$(MAKE) -s deploy
+	@$(MAKE) -s deploy build
 	@e2e/demo/run
 
 build: ## Build the programs into bin/
