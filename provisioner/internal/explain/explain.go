@@ -68,7 +68,7 @@ func One(s *snapshot.Snapshot, target kubectl.Target, flags ...string) (Report, 
 }
 
 func (w *world) askedAboutPod(pod *v1.Pod) []Finding {
-	if w.isStuck(pod) {
+	if w.isStuck(pod) || pod.Status.Reason == rejectedForTaint {
 		return w.explainPod(pod)
 	}
 	f := normal(NotStuck, "The pod is %s, and waits for neither a node nor a volume.", pod.Status.Phase)

@@ -113,19 +113,19 @@ func TestClaims(t *testing.T) {
 			s.bound("c", "a")
 			s.pod("p", "c").Spec.NodeSelector = map[string]string{v1.LabelHostname: "b"}
 		}, []Cause{NoNodeFits}, []string{"/mnt/pv-c on node a"}},
-		{"each cause among a node's disks is told", func(s stage) { s.refuse("c", faults(task.NoRoom, task.Unmounted)) },
+		{"each cause among a node's disks is told", func(s stage) { s.refuse(faults(task.NoRoom, task.Unmounted)) },
 			[]Cause{NoRoom, DiskNotMounted}, []string{"kubectl anynode disks a"}},
 		{"only the latest refusal counts", func(s stage) {
-			s.refuse("c", faults(task.NoRoom))
+			s.refuse(faults(task.NoRoom))
 			s.warn("c", names.ReasonProvisioningFailed, (&helperpod.StartError{Stage: helperpod.StageKubelet}).Error())
 		}, []Cause{HelperCannotStart}, nil},
 		{"a helper at work is no problem", func(s stage) {
-			s.refuse("c", &dispatch.PendingError{Progress: helperpod.Progress{Pod: "h", Running: true}})
+			s.refuse(&dispatch.PendingError{Progress: helperpod.Progress{Pod: "h", Running: true}})
 		}, []Cause{InProgress}, nil},
-		{"a helper is slow to start", func(s stage) { s.refuse("c", &dispatch.PendingError{Progress: helperpod.Progress{Pod: "h"}}) },
+		{"a helper is slow to start", func(s stage) { s.refuse(&dispatch.PendingError{Progress: helperpod.Progress{Pod: "h"}}) },
 			[]Cause{HelperCannotStart}, nil},
-		{"an unforeseen refusal is quoted", func(s stage) { s.refuse("c", errors.New("something new")) }, []Cause{Refused}, []string{"something new"}},
-		{"another controller's words are not ours", func(s stage) { s.refuse("c", faults(task.NoRoom)).Source.Component = "rancher.io/local-path" },
+		{"an unforeseen refusal is quoted", func(s stage) { s.refuse(errors.New("something new")) }, []Cause{Refused}, []string{"something new"}},
+		{"another controller's words are not ours", func(s stage) { s.refuse(faults(task.NoRoom)).Source.Component = "rancher.io/local-path" },
 			[]Cause{Unknown}, nil},
 		{"a class that was taken over needs the controller", func(s stage) {
 			s.Classes[0].Provisioner, s.Install.Takeover, s.Install.Deployment.Status.ReadyReplicas = "openebs.io/local", "openebs.io/local", 0
@@ -142,6 +142,19 @@ func TestClaims(t *testing.T) {
 			s.warn("v", names.ReasonVolumeFailedDelete, faults(task.Unmounted).Error())
 		}, []Cause{DiskNotMounted}, []string{"pv/v"}},
 	})
+}
+
+func TestPodThatTheKubeletRejectedIsExplainedAndMadeAnew(t *testing.T) {
+	s := newStage()
+	s.node("a", "role=storage:NoExecute")
+	pod := s.pod("p")
+	pod.Spec.NodeName, pod.Status = "a", v1.PodStatus{Phase: v1.PodFailed, Reason: rejectedForTaint}
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Plan", Name: "upgrade", Controller: new(true)}}
+	report, err := One(s.Snapshot, podTarget(pod))
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, report, []Cause{UntoleratedTaint}, "replace --force")
 }
 
 func TestWhatWasNotSeenIsNotTakenForMissing(t *testing.T) {

@@ -111,9 +111,10 @@ func (s stage) warn(name, reason, message string) *v1.Event {
 	})
 }
 
-func (s stage) refuse(name string, err error) *v1.Event {
-	s.claim(name, "local").Annotations[storagehelpers.AnnSelectedNode] = "a"
-	return s.warn(name, names.ReasonProvisioningFailed, "cannot create the volume on node a: "+err.Error())
+// refuse adds the claim "c", which the controller could not serve on node a.
+func (s stage) refuse(err error) *v1.Event {
+	s.claim("c", "local").Annotations[storagehelpers.AnnSelectedNode] = "a"
+	return s.warn("c", names.ReasonProvisioningFailed, "cannot create the volume on node a: "+err.Error())
 }
 
 // expect requires exactly these causes. Of the texts, those that start with "!" must not appear.
