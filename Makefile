@@ -85,3 +85,11 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 
 faults: deploy ## Run every fault scenario, the slow ones too (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -parallel $(PARALLEL) -timeout 60m -v -run '$(value RUN)' ./e2e/faults -slow
+
+bench: deploy ## Time classes on the kind cluster beside the floor (ARGS='--classes anynode,other')
+	$(ENV) go run ./e2e/bench speed $(ARGS)
+
+bench-scale: programs ## Measure the controller with 1,000 simulated nodes, and the helper with 10,000 records
+	@$(TOOLS) etcd kube-apiserver
+	$(ENV) go run ./e2e/bench scale --controller bin/linux-$(ARCH)/anynode-provisioner $(ARGS)
+	go test -run '^$$' -bench . ./helperpod/disk
