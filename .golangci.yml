@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, minio]
+  build-tags: [e2e, minio, guest]
   allow-serial-runners: true
 
 linters:

@@ -18,7 +18,8 @@ BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
 ENV := source e2e/cluster/env &&
 TOOLS := e2e/cluster/tools
 
-.PHONY: help build programs image dist generate test lint tools cluster cluster-down deploy e2e e2e-minio demo
+.PHONY: help demo build programs image dist generate test lint tools cluster cluster-down deploy
+.PHONY: e2e e2e-minio e2e-quota faults model bench bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,7 +55,7 @@ test: ## Run the tests that need no cluster
 
 lint: ## Run go vet, golangci-lint and shellcheck
 	@$(TOOLS) golangci-lint shellcheck
-	go vet -tags e2e,minio ./...
+	go vet -tags e2e,minio,guest ./...
 	$(ENV) golangci-lint run
 	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
 
@@ -73,7 +74,6 @@ deploy: cluster programs ## Install this checkout on the kind cluster
 e2e: deploy ## Run the scenarios on the kind cluster (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -p 1 -parallel $(PARALLEL) -timeout 40m -v -run '$(value RUN)' ./e2e/...
 
-.PHONY: model
 model: ## Run 10,000 random histories of the controller and the disk code
 	for seed in $$(seq 1 500 10000); do go test ./provisioner/internal/model -run RandomHistories -seed $$seed -histories 500; done
 
@@ -82,6 +82,9 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 	@$(TOOLS) minio
 	$(ENV) trap e2e/cluster/down EXIT && e2e/cluster/up e2e/minio/nodes.yaml && e2e/cluster/deploy bin/linux-$(ARCH) && \
 	  go test -tags e2e,minio -count=1 -timeout 30m -v ./e2e/minio
+
+e2e-quota: ## Test XFS and ext4 quotas in a qemu guest
+	e2e/quotaguest/run
 
 faults: deploy ## Run every fault scenario, the slow ones too (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -parallel $(PARALLEL) -timeout 60m -v -run '$(value RUN)' ./e2e/faults -slow
