@@ -139,6 +139,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # A helper's one-time token is in a Secret that goes with its pod. The controller reads no Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   # Leader election. Kubernetes cannot limit create to one name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -234,6 +238,7 @@ spec:
               cpu: 10m
               memory: 64Mi
           args:
+            - --answer-ip=$(POD_IP)
             - --deployment=anynode
             - --gone-grace-period=1h
             - --helper-image=localhost/anynode:0.1.0
@@ -245,6 +250,11 @@ spec:
             - --helper-label=sidecar.istio.io/inject=false
             - --helper-annotation=consul.hashicorp.com/connect-inject=false
             - --helper-annotation=linkerd.io/inject=disabled
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
           ports:
             - name: http
               containerPort: 8080

@@ -23,8 +23,20 @@ func TestTheControllerCannotWritePodsElsewhereOrReadSecrets(t *testing.T) {
 		}
 	}
 	for _, o := range objects {
-		if strings.HasSuffix(o.Kind, "Role") && (strings.Contains(o.text, "secrets") || strings.Contains(o.text, "*")) {
-			t.Errorf("%s %s names secrets or has a wildcard", o.Kind, o.Name)
+		if strings.HasSuffix(o.Kind, "Role") && strings.Contains(o.text, "*") {
+			t.Errorf("%s %s has a wildcard", o.Kind, o.Name)
+		}
+	}
+	for _, o := range render(t, "helper: {directAnswers: false}") {
+		if strings.HasSuffix(o.Kind, "Role") && strings.Contains(o.text, "secrets") {
+			t.Errorf("%s %s names secrets, and no helper needs a token", o.Kind, o.Name)
+		}
+	}
+	for _, rule := range slices.Concat(
+		find[rbacv1.Role](t, objects, "Role", "anynode").Rules, find[rbacv1.ClusterRole](t, objects, "ClusterRole", "anynode").Rules,
+	) {
+		if slices.Contains(rule.Resources, "secrets") && !slices.Equal(rule.Verbs, []string{"create"}) {
+			t.Errorf("the controller may %v secrets", rule.Verbs)
 		}
 	}
 }

@@ -54,8 +54,11 @@ func (e *StartError) Error() string {
 // errLost marks a pod that was deleted or evicted before it finished.
 var errLost = errors.New("the helper pod was removed before it finished")
 
+// errShortcut marks a pod that may have failed because of its Shortcut.
+var errShortcut = errors.New("the helper pod did not start with its shortcut")
+
 // isReplaceable says whether a new pod, made from a fresh look at the node, may fare better.
 func isReplaceable(err error) bool {
 	var start *StartError
-	return errors.Is(err, errLost) || errors.As(err, &start) && start.Stage == StageKubelet
+	return errors.Is(err, errLost) || errors.Is(err, errShortcut) || errors.As(err, &start) && start.Stage == StageKubelet
 }

@@ -31,6 +31,8 @@ type Runner struct {
 	// StartTimeout bounds the time until the container runs; zero means
 	// DefaultStartTimeout. A running container has no deadline but the context's.
 	StartTimeout time.Duration
+	// Shortcut, if set, is tried with the first pod of each job.
+	Shortcut Shortcut
 }
 
 // Job is a pod to run on a node.
@@ -68,7 +70,10 @@ type Exit struct {
 // Run runs the job until its container ends, and removes the pod.
 // A container that fails is an Exit with its code, not an error.
 func (r *Runner) Run(ctx context.Context, job Job) (Exit, error) {
-	exit, err := r.runOnce(ctx, job)
+	exit, err := r.runOnce(ctx, job, cmp.Or[Shortcut](r.Shortcut, noShortcut{}))
+	if r.Shortcut != nil {
+		err = blameShortcut(err)
+	}
 	mayHaveRun := false
 	for _, delay := range replacementDelays {
 		if !isReplaceable(err) {
@@ -81,7 +86,7 @@ func (r *Runner) Run(ctx context.Context, job Job) (Exit, error) {
 			return Exit{}, unknown(ctx.Err())
 		case <-time.After(delay):
 		}
-		exit, err = r.runOnce(ctx, job)
+		exit, err = r.runOnce(ctx, job, noShortcut{})
 	}
 	if err != nil && mayHaveRun && !errors.Is(err, ErrUnknown) {
 		err = fmt.Errorf("%w; an earlier pod was lost, and %w", err, ErrUnknown)
@@ -89,11 +94,12 @@ func (r *Runner) Run(ctx context.Context, job Job) (Exit, error) {
 	return exit, err
 }
 
-func (r *Runner) runOnce(ctx context.Context, job Job) (Exit, error) {
+func (r *Runner) runOnce(ctx context.Context, job Job, shortcut Shortcut) (Exit, error) {
 	pod, err := r.pinnedPod(ctx, job)
 	if err != nil {
 		return Exit{}, err
 	}
+	shortcut.Prepare(pod)
 	created, err := r.pods().Create(ctx, pod, metav1.CreateOptions{})
 	var refusal apierrors.APIStatus
 	if errors.As(err, &refusal) && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) {
@@ -108,7 +114,7 @@ func (r *Runner) runOnce(ctx context.Context, job Job) (Exit, error) {
 
 	// Named from our own copy: an injected sidecar may come first in the created pod.
 	container := pod.Spec.Containers[0].Name
-	exit, err := r.await(ctx, created, container, job.OnProgress)
+	exit, err := r.await(ctx, created, container, shortcut, job.OnProgress)
 	if err != nil || job.WantLog == nil || !job.WantLog(exit.Message) {
 		return exit, err
 	}

@@ -187,3 +187,42 @@ func TestRemoveLeftoversSparesOtherPods(t *testing.T) {
 		t.Errorf("got nodes %v, %v, and pods %v", nodes, err, s.podNames())
 	}
 }
+
+// shortcut marks the pods that it prepares, and brings its message at once, if it has one.
+type shortcut string
+
+func (shortcut) Prepare(pod *v1.Pod) { pod.Labels = labels.Set{"prepared": ""} }
+
+func (s shortcut) Await(context.Context, *v1.Pod) <-chan string {
+	messages := make(chan string, 1)
+	if s != "" {
+		messages <- string(s)
+	}
+	return messages
+}
+
+func TestFirstOfShortcutAndKubeletCounts(t *testing.T) {
+	for brings, want := range map[shortcut]string{"early": "early", "": "late"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newStage(t, nil, exits(0, "late"))
+			s.runner.Shortcut = brings
+			if exit, err := s.run(t.Context(), job()); err != nil || exit.Message != want {
+				t.Errorf("got %+v, %v, want %q", exit, err, want)
+			}
+		})
+	}
+}
+
+func TestContainerThatDoesNotStartIsTriedWithoutTheShortcut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck := reaches(v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "CreateContainerConfigError"}})
+		s := newStage(t, nil, stuck, exits(0, "done"))
+		s.runner.Shortcut = shortcut("")
+		if exit, err := s.run(t.Context(), job()); err != nil || exit.Message != "done" {
+			t.Fatalf("got %+v, %v", exit, err)
+		}
+		if s.created[0].Labels == nil || s.created[1].Labels != nil {
+			t.Errorf("want only the first pod prepared, got %v", s.created)
+		}
+	})
+}

@@ -19,7 +19,7 @@ import (
 const eventInterval = 2 * time.Second
 
 // await follows the pod until its container ends, or until it is clear that it will not.
-func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, onProgress func(Progress)) (Exit, error) {
+func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, shortcut Shortcut, onProgress func(Progress)) (Exit, error) {
 	progress := Progress{Pod: pod.Name}
 	report := func() {
 		if onProgress != nil {
@@ -30,11 +30,13 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, onPro
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	updates := r.follow(ctx, pod)
+	early, updates := shortcut.Await(ctx, pod), r.follow(ctx, pod)
 	startTimeout := cmp.Or(r.StartTimeout, DefaultStartTimeout)
 	startDeadline, lookAtEvents := time.After(startTimeout), time.Tick(eventInterval)
 	for {
 		select {
+		case message := <-early:
+			return Exit{Message: message}, nil
 		case current, exists := <-updates:
 			if !exists {
 				return Exit{}, unknown(cmp.Or(ctx.Err(), errLost))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -16,10 +17,12 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/provisioner/internal/capacity"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/direct"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/metrics"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -113,8 +116,12 @@ func (c *controllers) build(ctx context.Context) (err error) {
 	broadcaster.StartStructuredLogging(0)
 	broadcaster.StartRecordingToSink(&corev1.EventSinkImpl{Interface: c.cluster.Client.CoreV1().Events(metav1.NamespaceAll)})
 	c.events = broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: names.Provisioner})
+	shortcut, err := c.shortcut(ctx)
+	if err != nil {
+		return err
+	}
 	c.dispatcher = dispatch.New(ctx, c.cluster.Client, dispatch.Config{
-		Settings: c.options.helper, Namespace: c.namespace, StartedBy: names.ByController, Owners: c.owners,
+		Settings: c.options.helper, Namespace: c.namespace, StartedBy: names.ByController, Owners: c.owners, Shortcut: shortcut,
 	})
 
 	classes, plan := class.Resolver(class.Native), reclaim.Native(c.cluster)
@@ -147,6 +154,13 @@ func (c *controllers) build(ctx context.Context) (err error) {
 		c.addCapacity(surveyor),
 		c.add(restore.NewBinder(c.cluster, c.events)),
 	)
+}
+
+func (c *controllers) shortcut(ctx context.Context) (helperpod.Shortcut, error) {
+	if !c.options.answerIP.IsValid() {
+		return nil, nil
+	}
+	return direct.Listen(ctx, netip.AddrPortFrom(c.options.answerIP, direct.Port), c.cluster.Client.CoreV1().Secrets(c.namespace))
 }
 
 func (c *controllers) addCapacity(surveyor placement.Surveyor) error {

@@ -3,6 +3,7 @@ package provisioner
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ type Options struct {
 	goneGracePeriod time.Duration
 	publishCapacity bool
 	takeover        string
+	answerIP        netip.Addr
 }
 
 // AddFlags binds the options to flags, and gives them their defaults.
@@ -34,6 +36,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"Publish CSIStorageCapacity objects, so that the scheduler passes over full nodes. It heeds them only with the chart's CSIDriver.")
 	flags.StringVar(&o.takeover, "takeover-provisioner", "",
 		"Also serve the classes and volumes of this provisioner, such as rancher.io/local-path, whenever its own controller is stopped.")
+	flags.TextVar(&o.answerIP, "answer-ip", netip.Addr{},
+		"The controller's own pod `IP`. Helpers then also send their answers to its UDP port 8081, which is quicker than the kubelet.")
 	o.helper.AddFlags(flags)
 }
 

@@ -39,7 +39,7 @@ func run(args []string, messagePath string, stdout, stderr io.Writer) int {
 	case args[0] == "--version":
 		_, err = fmt.Fprintln(stdout, "anynode-helper", version)
 	default:
-		err = answer(args[0], messagePath, stdout)
+		err = answer(args[0], messagePath, stdout, stderr)
 	}
 	if err == nil {
 		return 0
@@ -52,7 +52,7 @@ func run(args []string, messagePath string, stdout, stderr io.Writer) int {
 
 // answer writes nothing until the tasks are done: on a full system disk, it
 // is a delete that makes the room for its own answer.
-func answer(argument, messagePath string, stdout io.Writer) error {
+func answer(argument, messagePath string, stdout, stderr io.Writer) error {
 	request, err := task.DecodeRequest(argument)
 	if err != nil {
 		return err
@@ -60,6 +60,9 @@ func answer(argument, messagePath string, stdout io.Writer) error {
 	message, logLine, err := disk.Run(request, disk.Options{}).Encode()
 	if err != nil {
 		return err
+	}
+	if err := sendDirect(message, os.Getenv(task.AddressVariable), os.Getenv(task.TokenVariable)); err != nil {
+		_, _ = fmt.Fprintln(stderr, "anynode-helper: cannot answer the controller directly:", err)
 	}
 	if _, err := fmt.Fprintf(stdout, "%s\n", logLine); err != nil && task.AnswerIsInLog(message) {
 		return fmt.Errorf("log the answer: %w", err)

@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
@@ -48,5 +50,30 @@ func TestHelpAndVersionNeedNoRequest(t *testing.T) {
 		if status, _, stdout := runHelper(t, flag); status != 0 || !strings.Contains(stdout, want) {
 			t.Errorf("%s: got the status %d and %q", flag, status, stdout)
 		}
+	}
+}
+
+func TestAnswerIsAlsoSentToTheController(t *testing.T) {
+	controller, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer controller.Close()
+	token := task.NewToken()
+	t.Setenv(task.AddressVariable, controller.LocalAddr().String())
+	t.Setenv(task.TokenVariable, token.Encode())
+	argument, _ := task.Request{Version: task.Version, Tasks: []task.Task{{Delete: &task.Location{}}}}.Encode()
+	_, message, _ := runHelper(t, argument)
+
+	datagram := make([]byte, task.MaxDatagramBytes)
+	_ = controller.SetReadDeadline(time.Now().Add(time.Minute))
+	n, err := controller.Read(datagram)
+	if sent, ok := token.Open(datagram[:n]); err != nil || !ok || sent != message {
+		t.Errorf("got %q, %v, want %q", sent, err, message)
+	}
+
+	t.Setenv(task.TokenVariable, "torn")
+	if status, again, _ := runHelper(t, argument); status != 0 || again != message {
+		t.Errorf("a shortcut that failed gave the status %d and the message %q", status, again)
 	}
 }

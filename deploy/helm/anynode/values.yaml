@@ -88,6 +88,9 @@ helper:
   # spc_t where the nodes enforce SELinux.
   seLinuxType: ""
   startTimeout: 2m
+  # Helpers also send their answers to UDP port 8081 of the controller, which starts a pod a second sooner.
+  # Where a NetworkPolicy drops them, volumes are made all the same.
+  directAnswers: true
 
 takeover:
   # The provisioner to replace, such as microk8s.io/hostpath, rancher.io/local-path or openebs.io/local.

@@ -33,6 +33,8 @@ type Config struct {
 	StartedBy string
 	// Owners take the helpers along when they are deleted.
 	Owners []metav1.OwnerReference
+	// Shortcut is optional.
+	Shortcut helperpod.Shortcut
 }
 
 // Dispatcher queues jobs and runs their helpers. It is safe for concurrent use.
@@ -77,6 +79,7 @@ func New(ctx context.Context, client kubernetes.Interface, config Config) *Dispa
 			Namespace:       config.Namespace,
 			ForbiddenTaints: config.ForbiddenTaints,
 			StartTimeout:    config.StartTimeout,
+			Shortcut:        config.Shortcut,
 		},
 		lanes:   map[laneKey]*lane{},
 		tickets: map[ticketKey]*ticket{},

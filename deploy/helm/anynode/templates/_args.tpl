@@ -18,6 +18,7 @@
   "helper-priority-class" $helper.priorityClassName
   "helper-selinux-type" $helper.seLinuxType
   "helper-start-timeout" $helper.startTimeout
+  "answer-ip" ($helper.directAnswers | default false | ternary "$(POD_IP)" "")
   "forbidden-taints" (join "," .Values.forbiddenTaints)
   "gone-grace-period" .Values.goneGracePeriod
   "publish-capacity" .Values.capacity.enabled

@@ -27,6 +27,11 @@ spec:
           {{- include "anynode.container" . | nindent 10 }}
           args:
             {{- include "anynode.args" . | nindent 12 }}
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
           ports:
             - name: http
               containerPort: 8080
