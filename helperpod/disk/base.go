@@ -56,11 +56,13 @@ func (b *base) checkPresent() error {
 }
 
 // checkNotDeeper tells an unmounted disk from a wiped one. Without its disk, a
-// path belongs to the filesystem above, where it is further from the top.
+// path belongs to the filesystem above, where it is further from the top. A
+// subvolume or a bind mount can be as deep, but only the root filesystem has the whole path.
 func (b *base) checkNotDeeper(disks ...task.Identity) error {
 	depth := func(root string) int { return strings.Count(strings.TrimSuffix(root, "/"), "/") }
 	for _, disk := range disks {
-		if disk.Root != "" && depth(b.fs.Root) > depth(disk.Root) {
+		fellToRoot := strings.HasSuffix(b.fs.Root, b.path) && !strings.HasSuffix(disk.Root, b.path)
+		if disk.Root != "" && (depth(b.fs.Root) > depth(disk.Root) || fellToRoot) {
 			return refuse(task.Unmounted, "the disk of %s is not mounted: the path was %s in its filesystem, and is now %s in another",
 				b.path, disk.Root, b.fs.Root)
 		}

@@ -2,8 +2,10 @@ package disk
 
 import (
 	"math"
+	"slices"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/clone"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/placement"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -77,6 +79,9 @@ func (v *volume) fillFrom(source *volume) error {
 	if err := v.clear(); err != nil {
 		return err
 	}
+	if err := v.checkRoomFor(source); err != nil {
+		return err
+	}
 	if err := v.limit(); err != nil {
 		return err
 	}
@@ -84,4 +89,21 @@ func (v *volume) fillFrom(source *volume) error {
 		return err
 	}
 	return v.dir.SyncFilesystem()
+}
+
+// reflinking are the filesystems on which a copy may take no room.
+var reflinking = []string{"bcachefs", "btrfs", "xfs", "zfs"}
+
+// checkRoomFor keeps a copy that cannot fit from filling the disk under its neighbours at every try.
+func (v *volume) checkRoomFor(source *volume) error {
+	target, err := v.base.measure()
+	if err != nil || target.Device == source.base.fs.Device && slices.Contains(reflinking, target.Type) {
+		return err
+	}
+	needed, err := source.dir.Usage()
+	if err != nil || needed <= target.Free {
+		return err
+	}
+	return refuse(task.NoRoom, "%s has %s free, and a copy of %s takes %s",
+		v.base.path, placement.Human(target.Free), source.path(), placement.Human(needed))
 }

@@ -86,7 +86,9 @@ func (c *creation) rank(begun, fresh []*base) []*base {
 		case slices.Contains(begun, b):
 			order = append(order, b)
 		default:
-			candidates = append(candidates, c.node.candidate(b, c.Volume, c.Siblings))
+			candidate := c.node.reservations(b, c.Volume)
+			candidate.Siblings = c.siblingsOn(b)
+			candidates = append(candidates, candidate)
 		}
 	}
 	eligible, refusals := placement.Rank(c.Create, candidates)
@@ -173,6 +175,6 @@ func (c *creation) placement(b *base) *task.Placement {
 	return &task.Placement{
 		Base:          slices.Index(c.Bases, b.path),
 		Disk:          b.identity(),
-		BesideSibling: severalDisks && c.node.candidate(b, c.Volume, c.Siblings).Siblings > 0,
+		BesideSibling: severalDisks && c.siblingsOn(b) > 0,
 	}
 }

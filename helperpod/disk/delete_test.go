@@ -140,8 +140,31 @@ func TestForeignVolumeIsDeletedWithoutALedger(t *testing.T) {
 	m.write("/a/ns/pvc-1/sub/file", "")
 	foreign := task.Task{DeleteForeign: &task.DeleteForeign{Base: "/a", Dir: "ns/pvc-1"}}
 	m.do(foreign)
-	m.do(foreign)
 	equal(t, "names in and of the base path", len(m.snapshot("/a")), 1)
+}
+
+func TestMissingForeignVolumeCountsAsDeletedOnlyIfItsDiskIsThere(t *testing.T) {
+	m := newMachine(t, "/a")
+	foreign := task.Task{DeleteForeign: &task.DeleteForeign{Base: "/a", Dir: "pvc-1"}}
+	m.refuses(foreign, task.Unmounted)
+	m.mkdir("/a/pvc-2")
+	m.do(foreign)
+
+	m = newMachine(t, "/a")
+	m.facts["/a"].Root = "/"
+	m.do(foreign)
+}
+
+func TestUnmountedSubvolumeIsNotAWipedDisk(t *testing.T) {
+	m := newMachine(t, "/data")
+	location := &task.Location{Volume: "pv", Base: "/data", Dir: "d", Disk: task.Identity{ID: "away", Root: "/@data"}}
+	m.bases[0].Known = []task.Identity{location.Disk}
+	m.facts["/data"].Root = "/data"
+	m.refuses(task.Task{Create: m.order("new", "new")}, task.Unmounted)
+	m.refuses(task.Task{Delete: location}, task.Unmounted)
+
+	m.facts["/data"].Root = "/@data"
+	m.create(m.order("new", "new"))
 }
 
 func TestForeignDeleteSparesWhatIsOurs(t *testing.T) {

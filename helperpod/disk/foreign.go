@@ -26,7 +26,7 @@ func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	dir, err := b.dir.Sub(foreign.Dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil
+		return b.checkNotBare(foreign.Dir)
 	case errors.Is(err, tree.ErrNotDir):
 		return refuse(task.Occupied, "%s is, or lies behind, a symlink or a file", b.dir.Path(foreign.Dir))
 	case err != nil:
@@ -52,6 +52,16 @@ func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	err = b.dir.Sync(path.Dir(v.Dir))
 	b.dir.RemoveEmptyParents(v.Dir)
 	return err
+}
+
+// checkNotBare judges a missing directory that has no disk id to go by. An empty base path
+// is what the kubelet makes in place of an unmounted disk, unless it is the top of a filesystem.
+func (b *base) checkNotBare(dir string) error {
+	empty, err := b.dir.IsEmpty(".")
+	if err != nil || !empty || b.fs.Root == "/" {
+		return err
+	}
+	return refuse(task.Unmounted, "%s is missing and %s is empty, so its disk may not be mounted", b.dir.Path(dir), b.path)
 }
 
 // checkForeign fails if the directory may hold anything of ours.

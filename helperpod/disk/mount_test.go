@@ -182,11 +182,21 @@ func TestDiskThatCannotTakeTheRecordIsPassedOver(t *testing.T) {
 	})
 }
 
-func TestCloneThatFillsTheDiskIsTakenBack(t *testing.T) {
+func TestCloneThatCannotFitIsNotBegun(t *testing.T) {
 	onRealMounts(t, func(m *machine) {
 		m.addTmpfs("/a", "size=1m")
 		source := m.volume("src", "/a", "src")
 		m.write("/a/src/file", strings.Repeat("x", 600<<10))
+		if fault := m.refuses(m.cloneOf(source, "pv", "d"), task.NoRoom); !strings.Contains(fault.Detail, "a copy of /a/src takes 600Ki") {
+			t.Errorf("got the detail %q", fault.Detail)
+		}
+	})
+}
+
+func TestCloneThatFillsTheDiskIsTakenBack(t *testing.T) {
+	onRealMounts(t, func(m *machine) {
+		m.addTmpfs("/a", "size=1m,nr_inodes=16")
+		source := m.volume("src", "/a", "src", "1", "2", "3", "4", "5")
 		m.refuses(m.cloneOf(source, "pv", "d"), task.NoRoom)
 	})
 }

@@ -31,7 +31,8 @@ func (n *node) resize(resize *task.Resize) error {
 	if err := v.limit(); err != nil {
 		return err
 	}
-	// No file has the limit, so no narrower sync covers it.
+	// No file has the limit, so no narrower sync covers it, and this one may take long.
+	n.unlock()
 	return v.dir.SyncFilesystem()
 }
 
@@ -47,5 +48,5 @@ func (n *node) checkGrowth(v *volume, resize *task.Resize) error {
 	if err := n.checkCountable(v.base); err != nil {
 		return err
 	}
-	return asError(n.candidate(v.base, v.Volume, "").CheckReservation(resize.Bytes, resize.Overcommit))
+	return asError(n.reservations(v.base, v.Volume).CheckReservation(resize.Bytes, resize.Overcommit))
 }

@@ -1,29 +1,53 @@
 package disk
 
 import (
+	"iter"
+	"slices"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/placement"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-// candidate adds up the records of all base paths on b's filesystem, leaving
-// out b's own of this volume. The node must be loaded.
-func (n *node) candidate(b *base, volume, siblings string) placement.Candidate {
-	c := b.figures()
-	for _, s := range n.stores {
-		if s.err != nil || s.fs.Device != b.fs.Device {
-			continue
-		}
-		for record := range s.ledger.Records() {
-			if s == b.store && record.Volume == volume {
+// neighbours are the records of all base paths on b's filesystem, with their ledgers. The node must be loaded.
+func (n *node) neighbours(b *base) iter.Seq2[*ledger.Ledger, ledger.Record] {
+	return func(yield func(*ledger.Ledger, ledger.Record) bool) {
+		for _, s := range n.stores {
+			if s.err != nil || s.fs.Device != b.fs.Device {
 				continue
 			}
-			c.Reserved = placement.Add(c.Reserved, record.Bytes)
-			if siblings != "" && record.Siblings == siblings && record.Volume != volume && !s.ledger.IsTrashed(record.Volume) {
-				c.Siblings++
+			for record := range s.ledger.Records() {
+				if !yield(s.ledger, record) {
+					return
+				}
 			}
 		}
 	}
+}
+
+// reservations returns b's figures with all that is reserved on its filesystem, but for b's own record of this volume.
+func (n *node) reservations(b *base, volume string) placement.Candidate {
+	c := b.figures()
+	for in, record := range n.neighbours(b) {
+		if in != b.ledger || record.Volume != volume {
+			c.Reserved = placement.Add(c.Reserved, record.Bytes)
+		}
+	}
 	return c
+}
+
+// siblingsOn counts the new volume's siblings on b's filesystem, leaving out those that are being deleted.
+func (c *creation) siblingsOn(b *base) (count int) {
+	if c.Siblings == "" {
+		return 0
+	}
+	for in, record := range c.node.neighbours(b) {
+		isSibling := record.Siblings == c.Siblings && record.Volume != c.Volume
+		if isSibling && !slices.Contains(c.Leaving, record.Volume) && !in.IsTrashed(record.Volume) {
+			count++
+		}
+	}
+	return count
 }
 
 func (b *base) figures() placement.Candidate {

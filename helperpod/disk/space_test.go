@@ -62,6 +62,16 @@ func TestVolumeBeingDeletedIsNoSiblingButKeepsItsBytes(t *testing.T) {
 	m.create(m.sibling("new", true))
 }
 
+func TestSiblingThatIsLeavingFreesItsDisk(t *testing.T) {
+	m := newMachine(t, "/a", "/b")
+	m.create(m.sibling("stays", true))
+	old := m.create(m.sibling("old", true))
+	successor := m.sibling("new", true)
+	m.refuses(task.Task{Create: successor}, task.HoldsSibling, task.HoldsSibling)
+	successor.Leaving = []string{"old"}
+	equal(t, "base path", m.create(successor).Base, old.Base)
+}
+
 func TestNeighboursReservationsCount(t *testing.T) {
 	m := newMachine(t, "/a", "/neighbour")
 	m.shareFilesystem("/a", "/neighbour")

@@ -32,6 +32,8 @@ type Create struct {
 	// Siblings names a group of volumes that belong on different filesystems.
 	Siblings      string `json:"siblings,omitempty"`
 	RequireSpread bool   `json:"requireSpread,omitempty"`
+	// Leaving are volumes that are about to be deleted, and so count as nobody's siblings.
+	Leaving []string `json:"leaving,omitempty"`
 	// Overcommit caps a filesystem's reservations at this multiple of its size. Zero is no cap.
 	Overcommit   float64 `json:"overcommit,omitempty"`
 	RequireMount bool    `json:"requireMount,omitempty"`

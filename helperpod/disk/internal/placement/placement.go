@@ -57,7 +57,7 @@ func (c Candidate) refuse(create *task.Create) *task.Fault {
 // CheckNotFull refuses a filesystem that is out of bytes or inodes.
 func (c Candidate) CheckNotFull() *task.Fault {
 	if c.Free <= 0 {
-		return c.fault(task.NoRoom, "has none of its "+human(c.Size)+" free")
+		return c.fault(task.NoRoom, "has none of its "+Human(c.Size)+" free")
 	}
 	if c.NoInodes {
 		return c.fault(task.NoRoom, "has no free inodes")
@@ -75,7 +75,7 @@ func (c Candidate) CheckReservation(bytes int64, overcommit float64) *task.Fault
 		return nil
 	}
 	return c.fault(task.NoRoom, fmt.Sprintf("has %s of %s left to reserve, and the volume needs %s",
-		human(max(limit-c.Reserved, 0)), human(limit), human(bytes)))
+		Human(max(limit-c.Reserved, 0)), Human(limit), Human(bytes)))
 }
 
 func (c Candidate) fault(cause task.Cause, predicate string) *task.Fault {
@@ -87,8 +87,8 @@ func Add(a, b int64) int64 {
 	return a + min(b, math.MaxInt64-a)
 }
 
-// human writes a size as people write it in a claim.
-func human(bytes int64) string {
+// Human writes a size as people write it in a claim.
+func Human(bytes int64) string {
 	size, unit := float64(bytes), ""
 	for _, next := range []string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"} {
 		if size >= 1024 {
