@@ -130,7 +130,7 @@ rules:
   # Helpers run in this namespace and in no other.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, get, list, watch, delete]
+    verbs: [create, list, watch, delete]
   # An answer too long for a termination message is read from the helper's log.
   - apiGroups: [""]
     resources: [pods/log]

@@ -12,7 +12,7 @@ import (
 
 const (
 	stillWaiting = "still waiting for "
-	atWork       = "which is at work; nothing needs to be done"
+	atWork       = "which is at work; a large clone or delete takes time, and otherwise one of the node's disks may hang"
 )
 
 // PendingError says that a job is not finished, and goes on.

@@ -82,7 +82,7 @@ func (w *world) recognize(message, failedTo string) []Finding {
 		return nil
 	}
 	if dispatch.TellsOfWork(message) {
-		return one(normal(InProgress, "A helper is at work on the volume. Nothing needs to be done."))
+		return one(normal(InProgress, "A helper is at work on the volume. A large clone or delete takes time; otherwise one of the node's disks may hang."))
 	}
 	var found []Finding
 	for _, r := range refusals {

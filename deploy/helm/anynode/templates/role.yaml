@@ -9,7 +9,7 @@ rules:
   # Helpers run in this namespace and in no other.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, get, list, watch, delete]
+    verbs: [create, list, watch, delete]
   # An answer too long for a termination message is read from the helper's log.
   - apiGroups: [""]
     resources: [pods/log]
@@ -53,7 +53,7 @@ rules:
   # The scheduler reads each node's room from these.
   - apiGroups: [storage.k8s.io]
     resources: [csistoragecapacities]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
