@@ -19,7 +19,7 @@ ENV := source e2e/cluster/env &&
 TOOLS := e2e/cluster/tools
 
 .PHONY: help demo build programs image dist generate test lint tools cluster cluster-down deploy
-.PHONY: e2e e2e-minio e2e-quota faults model bench bench-scale
+.PHONY: e2e e2e-minio e2e-release e2e-quota faults model bench bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -55,7 +55,7 @@ test: ## Run the tests that need no cluster
 
 lint: ## Run go vet, golangci-lint and shellcheck
 	@$(TOOLS) golangci-lint shellcheck
-	go vet -tags e2e,minio,guest ./...
+	go vet -tags e2e,minio,release,guest ./...
 	$(ENV) golangci-lint run
 	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
 
@@ -82,6 +82,9 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 	@$(TOOLS) minio
 	$(ENV) trap e2e/cluster/down EXIT && e2e/cluster/up e2e/minio/nodes.yaml && e2e/cluster/deploy bin/linux-$(ARCH) && \
 	  go test -tags e2e,minio -count=1 -timeout 30m -v ./e2e/minio
+
+e2e-release: deploy dist ## Install from a release's packages and from a clone, on the kind cluster
+	$(ENV) go test -tags e2e,release -count=1 -timeout 30m -v -run '^TestRelease' ./e2e
 
 e2e-quota: ## Test XFS and ext4 quotas in a qemu guest
 	e2e/quotaguest/run
