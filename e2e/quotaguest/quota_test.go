@@ -130,13 +130,25 @@ func TestCloneHasALimitOfItsOwn(t *testing.T) {
 	})
 }
 
-func TestRestoredDirectoryDoesNotLimitTheSubvolumeAroundIt(t *testing.T) {
+func TestCopiedVolumeDoesNotGrowButIsClonedAndDeleted(t *testing.T) {
 	onEachFilesystem(t, true, func(d *drive) {
 		location := d.create(d.order("pv", true))
 		check(d.T, os.Remove(d.base+"/ns/pv"), os.Mkdir(d.base+"/ns/pv", 0o755))
-		d.run(task.Task{Resize: &task.Resize{Location: *location, Bytes: 5 * mi}})
+		for _, bytes := range []int64{4 * mi, 5 * mi} {
+			if fault := d.fails(task.Task{Resize: &task.Resize{Location: *location, Bytes: bytes}}, task.NoQuota); !strings.Contains(fault.Remedy, "clone") {
+				d.Errorf("got %+v, which does not advise a clone", fault)
+			}
+		}
+		if bytes := d.do(task.Task{Scan: &task.Scan{Volumes: true}}).Volumes[0].Bytes; bytes != 4*mi {
+			d.Errorf("the refused resize left a record of %d bytes", bytes)
+		}
 		if !d.fits("outside", 8*mi) {
 			d.Error("the base path has a limit")
+		}
+		create := d.order("copy", true)
+		create.Source = location
+		if d.create(create); d.fits("copy/file", 5*mi) {
+			d.Error("the clone has no limit")
 		}
 		d.do(task.Task{Delete: location})
 	})

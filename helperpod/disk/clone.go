@@ -66,7 +66,10 @@ func (n *node) copyAndPlace(v, source *volume) error {
 	if stayed, err := n.relock(source); err != nil {
 		return err
 	} else if !stayed {
-		return asError(&task.Fault{Cause: task.NoRecord, Base: source.base.path, Detail: source.path() + " was deleted during the copy"})
+		return &refusalError{
+			Cause: task.NoRecord, Base: source.base.path,
+			Detail: source.path() + " was deleted during the copy", Remedy: "delete the clone",
+		}
 	}
 	if v.base.err != nil {
 		return v.base.err

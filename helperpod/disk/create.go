@@ -135,11 +135,13 @@ func (c *creation) progressOn(b *base) (progress, error) {
 	switch {
 	case v.stage == ledger.Trashed:
 		if empty, err := v.dir.IsEmpty("."); err != nil || !empty {
-			return untouched, refuse(task.Occupied, "%s is being deleted", b.dir.Path(v.Dir))
+			return untouched, refuse(task.Occupied, "%s is being deleted", b.dir.Path(v.Dir)).
+				advise("wait, or purge the earlier volume if it is an orphan")
 		}
 		return untouched, v.forget()
 	case v.Quota != c.Quota || v.Bytes < c.Bytes:
-		return untouched, refuse(task.Occupied, "%s was begun with another size or quota setting", b.dir.Path(v.Dir))
+		return untouched, refuse(task.Occupied, "%s was begun with another size or quota setting", b.dir.Path(v.Dir)).
+			advise("create the claim again")
 	case v.isPlaced():
 		// The helper that placed it may have died before it synced.
 		return finished, b.dir.Sync(path.Dir(v.Dir))

@@ -33,7 +33,8 @@ func (n *node) remove(l *task.Location, how func(*volume) error) error {
 	}
 	// The volume was never finished, so nobody has used it, and whatever is in its place is not ours.
 	if err := v.dir.Lock(0); errors.Is(err, tree.ErrLocked) {
-		return refuse(task.NotEmpty, "another helper is still copying to %s", v.path())
+		return refuse(task.NotEmpty, "another helper is still copying to %s", v.path()).
+			advise("wait until it has finished")
 	} else if err != nil {
 		return err
 	}
@@ -81,7 +82,8 @@ func (n *node) delete(v *volume) error {
 func (n *node) checkHoldsNoLedger(v *volume) error {
 	for _, s := range n.sightings(v.base, v.Dir) {
 		if s.dir == "" && (s.from.err != nil || s.from.ledger.ID() != "") {
-			return refuse(task.Occupied, "%s holds the base path %s", v.path(), s.from.path)
+			return refuse(task.Occupied, "%s holds the base path %s", v.path(), s.from.path).
+				advise("delete the volumes there, and then remove that base path's .anynode")
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/quota"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -21,8 +22,14 @@ func (r *refusalError) Error() string {
 	return r.Detail
 }
 
-func refuse(cause task.Cause, format string, args ...any) error {
+func refuse(cause task.Cause, format string, args ...any) *refusalError {
 	return &refusalError{Cause: cause, Detail: fmt.Sprintf(format, args...)}
+}
+
+// advise replaces the usual remedy of the refusal's cause.
+func (r *refusalError) advise(remedy string) error {
+	r.Remedy = remedy
+	return r
 }
 
 // asError turns a fault into an error. Nil stays nil.
@@ -42,12 +49,13 @@ func result(base string, err error) task.Result {
 
 // faultOf explains an error that came up on a base path.
 func faultOf(base string, err error) *task.Fault {
-	fault := &task.Fault{Cause: task.DiskError, Base: base, Detail: err.Error()}
+	fault := &task.Fault{Cause: task.DiskError, Base: base, Detail: err.Error(), Remedy: remedyFor(err)}
 	var refusal *refusalError
 	var pathErr *fs.PathError
 	switch {
 	case errors.As(err, &refusal):
-		fault.Cause, fault.Base, fault.Detail = refusal.Cause, cmp.Or(refusal.Base, base), refusal.Detail
+		*fault = task.Fault(*refusal)
+		fault.Base = cmp.Or(refusal.Base, base)
 	case isNotEnforced(err):
 		fault.Cause = task.NoQuota
 	case errors.Is(err, tree.ErrMount) && errors.As(err, &pathErr):
@@ -60,6 +68,29 @@ func faultOf(base string, err error) *task.Fault {
 	return fault
 }
 
+// mendRecord does not say "remove it": to this helper, a later release's record looks damaged too.
+const mendRecord = "upgrade anynode if a later release wrote the record, and otherwise mend it"
+
+// remedyFor knows the errors that no repair of the disk would end.
+func remedyFor(err error) string {
+	switch {
+	case errors.Is(err, tree.ErrLocked):
+		return "find that process with lslocks on the node"
+	case errors.Is(err, tree.ErrStillWritten):
+		return "stop that process"
+	case errors.Is(err, tree.ErrOldKernel):
+		return "upgrade the node's kernel or its container runtime"
+	case errors.Is(err, ledger.ErrDamaged):
+		// A damaged record has become a refusal by now, so this is the id.
+		return "upgrade anynode if a later release wrote the file, and otherwise write it again with the disk-id of a PV there"
+	case errors.Is(err, fs.ErrPermission):
+		return "with SELinux, set helper.seLinuxType, and otherwise look for an immutable file with lsattr"
+	case errors.Is(err, quota.ErrLost):
+		return "clone the volume into a larger claim"
+	}
+	return ""
+}
+
 // causeOf is empty for nil.
 func causeOf(err error) task.Cause {
 	if err == nil {
@@ -70,7 +101,7 @@ func causeOf(err error) task.Cause {
 
 func isNotEnforced(err error) bool {
 	var notEnforced *quota.NotEnforcedError
-	return errors.As(err, &notEnforced)
+	return errors.As(err, &notEnforced) || errors.Is(err, quota.ErrLost)
 }
 
 // isBlocked says whether a path could not be followed because of a symlink, a file or a mount.

@@ -10,6 +10,8 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
+const byHand = "set the PV's reclaim policy to Retain, delete it, and remove by hand only what is its own"
+
 // deleteForeign empties the directory in its place, because the base path may have no trash.
 func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	if err := task.CheckDir(foreign.Dir); err != nil {
@@ -28,7 +30,7 @@ func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return b.checkNotBare(foreign.Dir)
 	case errors.Is(err, tree.ErrNotDir):
-		return refuse(task.Occupied, "%s is, or lies behind, a symlink or a file", b.dir.Path(foreign.Dir))
+		return refuse(task.Occupied, "%s is, or lies behind, a symlink or a file", b.dir.Path(foreign.Dir)).advise(byHand)
 	case err != nil:
 		return err
 	}
@@ -66,16 +68,18 @@ func (b *base) checkNotBare(dir string) error {
 
 // checkForeign fails if the directory may hold anything of ours.
 func (n *node) checkForeign(v *volume) error {
-	if err := n.checkUnclaimed(v.base, v.Dir, ""); err != nil {
+	if err := n.checkUnclaimed(v.base, v.Dir, ""); causeOf(err) == task.Occupied {
+		return refuse(task.Occupied, "%v", err).advise(byHand)
+	} else if err != nil {
 		return err
 	}
 	if damaged := v.base.ledger.Damaged(); len(damaged) > 0 {
-		return refuse(task.NoRecord, "%s may overlap the volume %s, whose record is damaged", v.path(), damaged[0])
+		return refuse(task.NoRecord, "%s may overlap the volume %s, whose record is damaged", v.path(), damaged[0]).advise(mendRecord)
 	}
 	if isBase, err := v.dir.Has(task.LedgerDir); err != nil {
 		return err
 	} else if isBase {
-		return refuse(task.Occupied, "%s holds a ledger", v.path())
+		return refuse(task.Occupied, "%s holds a ledger", v.path()).advise(byHand)
 	}
 	return v.dir.CheckNoMounts()
 }

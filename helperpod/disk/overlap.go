@@ -7,6 +7,8 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
+const ownBase = "give the class a base path that neither holds another nor lies in one"
+
 // sighting is a directory as it looks from a base path that it overlaps.
 type sighting struct {
 	from *base
@@ -44,15 +46,16 @@ func (n *node) checkUnclaimed(b *base, dir, volume string) error {
 	here := path.Join(b.path, dir)
 	for _, s := range n.sightings(b, dir) {
 		if s.dir == "" || task.Within(s.dir, task.LedgerDir) {
-			return refuse(task.Occupied, "%s overlaps the ledger of the base path %s", here, s.from.path)
+			return refuse(task.Occupied, "%s overlaps the ledger of the base path %s", here, s.from.path).advise(ownBase)
 		}
 		if s.from.err != nil {
-			return refuse(task.DiskError, "%s lies in %s, whose records cannot be read: %v", here, s.from.path, s.from.err)
+			return refuse(task.DiskError, "%s lies in %s, whose records cannot be read: %v", here, s.from.path, s.from.err).advise(remedyFor(s.from.err))
 		}
 		for record := range s.from.ledger.Records() {
 			if task.Overlap(s.dir, record.Dir) && (s.from.store != b.store || record.Volume != volume) {
 				return refuse(task.Occupied, "%s overlaps %s, the volume %s of the claim %s/%s",
-					here, path.Join(s.from.path, record.Dir), record.Volume, record.Claim.Namespace, record.Claim.Name)
+					here, path.Join(s.from.path, record.Dir), record.Volume, record.Claim.Namespace, record.Claim.Name).
+					advise("make the class's pathPattern unique with {{ .PVName }}, or adopt or purge that volume if it is an orphan")
 			}
 		}
 	}
@@ -66,11 +69,11 @@ func (n *node) checkOutsideVolumes(b *base) error {
 			continue
 		}
 		if task.Within(s.dir, task.LedgerDir) {
-			return refuse(task.Occupied, "%s lies in the ledger of %s", b.path, s.from.path)
+			return refuse(task.Occupied, "%s lies in the ledger of %s", b.path, s.from.path).advise(ownBase)
 		}
 		for record := range s.from.ledger.Records() {
 			if task.Within(s.dir, record.Dir) {
-				return refuse(task.Occupied, "%s lies in the volume %s", b.path, record.Volume)
+				return refuse(task.Occupied, "%s lies in the volume %s", b.path, record.Volume).advise(ownBase)
 			}
 		}
 	}
@@ -110,7 +113,7 @@ func (b *base) checkParentsAreNoVolumes(dir string) error {
 		if exists, err := b.dir.Has(parent); err != nil {
 			return err
 		} else if exists {
-			return refuse(task.NoRecord, "%s may be the volume %s, whose record is damaged", b.dir.Path(parent), damaged[0])
+			return refuse(task.NoRecord, "%s may be the volume %s, whose record is damaged", b.dir.Path(parent), damaged[0]).advise(mendRecord)
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"github.com/anynode-storage/anynode/helperpod/disk/internal/quota"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -37,10 +36,8 @@ func (n *node) resize(resize *task.Resize) error {
 }
 
 func (n *node) checkGrowth(v *volume, resize *task.Resize) error {
-	if v.Quota {
-		if _, err := quota.For(v.base.dir); err != nil {
-			return err
-		}
+	if err := v.checkLimitable(); err != nil {
+		return err
 	}
 	if resize.Overcommit == 0 {
 		return nil

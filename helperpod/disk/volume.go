@@ -22,12 +22,13 @@ type volume struct {
 func (b *base) openVolume(name, dir string) (*volume, error) {
 	record, err := b.ledger.Read(name)
 	if errors.Is(err, ledger.ErrDamaged) {
-		return nil, refuse(task.NoRecord, "%v", err)
+		return nil, refuse(task.NoRecord, "%v", err).advise(mendRecord)
 	} else if err != nil {
 		return nil, err
 	}
 	if record.Dir != dir {
-		return nil, refuse(task.NoRecord, "the record of %s names %s, not %s", name, b.dir.Path(record.Dir), b.dir.Path(dir))
+		return nil, refuse(task.NoRecord, "the record of %s names %s, not %s", name, b.dir.Path(record.Dir), b.dir.Path(dir)).
+			advise("correct the PV's path or the record, whichever was changed")
 	}
 	v := &volume{Record: record, base: b}
 	if v.stage, err = b.ledger.Stage(record); err != nil {
@@ -35,7 +36,8 @@ func (b *base) openVolume(name, dir string) (*volume, error) {
 	}
 	v.dir, err = b.dir.Sub(v.rel())
 	if errors.Is(err, tree.ErrNotDir) {
-		return nil, refuse(task.NoRecord, "%s is, or lies behind, a symlink or a file", v.path())
+		return nil, refuse(task.NoRecord, "%s is, or lies behind, a symlink or a file", v.path()).
+			advise("put the real directory there")
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -44,19 +46,20 @@ func (b *base) openVolume(name, dir string) (*volume, error) {
 
 // openPlaced opens a volume that must be whole and in its place. The caller closes it.
 func (n *node) openPlaced(l *task.Location) (*volume, error) {
+	const putBack = "put the directory back, with its record"
 	b, err := n.locate(l)
 	if err != nil {
 		return nil, err
 	}
 	v, err := b.openVolume(l.Volume, l.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, refuse(task.NoRecord, "%s has no record of %s", b.path, l.Volume)
+		return nil, refuse(task.NoRecord, "%s has no record of %s", b.path, l.Volume).advise(putBack)
 	} else if err != nil {
 		return nil, err
 	}
 	if !v.isPlaced() {
 		v.close()
-		return nil, refuse(task.NoRecord, "the directory of %s is not at %s", l.Volume, b.dir.Path(l.Dir))
+		return nil, refuse(task.NoRecord, "the directory of %s is not at %s", l.Volume, b.dir.Path(l.Dir)).advise(putBack)
 	}
 	return v, nil
 }

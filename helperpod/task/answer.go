@@ -35,8 +35,10 @@ type Fault struct {
 	Cause Cause  `json:"cause"`
 	Base  string `json:"base,omitempty"`
 	// Detail gives the facts as a clause that names the path on the node, such
-	// as "/mnt/disk1 is read-only". The remedy follows from Cause.
+	// as "/mnt/disk1 is read-only".
 	Detail string `json:"detail"`
+	// Remedy is set where the usual one for Cause would mislead.
+	Remedy string `json:"remedy,omitempty"`
 }
 
 // Cause is the kind of a Fault.

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,6 +42,7 @@ type FaultError struct {
 // maxFaultsShown keeps the event of a node with dozens of disks readable.
 const maxFaultsShown = 6
 
+// faultRemedies are for the faults that bring none of their own.
 var faultRemedies = map[task.Cause]string{
 	task.NoRoom:       "free some space, add a disk, or ask for less",
 	task.HoldsSibling: "add a disk, or use a class with spread: preferred",
@@ -50,8 +52,10 @@ var faultRemedies = map[task.Cause]string{
 	task.Occupied:     "move the directory away, or make the class's pathPattern unique with {{ .PVName }}",
 	task.NoRecord:     "look at the directory, and remove it by hand if it is not needed",
 	task.MountInside:  "unmount it",
-	task.NoQuota:      "turn quotas on, or use a class with quota: off",
+	task.NotEmpty:     "adopt or purge the volume",
+	task.NoQuota:      "set the filesystem up for quotas, or use a class with quota: off",
 	task.DiskError:    "repair the disk, or mount it read-write",
+	task.Invalid:      "report this as a bug in anynode",
 }
 
 func (e *FaultError) Error() string {
@@ -60,7 +64,7 @@ func (e *FaultError) Error() string {
 		if i < maxFaultsShown {
 			details = append(details, fault.Detail)
 		}
-		if remedy := faultRemedies[fault.Cause]; remedy != "" && !slices.Contains(remedies, remedy) {
+		if remedy := cmp.Or(fault.Remedy, faultRemedies[fault.Cause]); remedy != "" && !slices.Contains(remedies, remedy) {
 			remedies = append(remedies, remedy)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 // An event keeps only an error's text. These functions read it back, by the
 // very words that errors.go writes.
 
-// TellsOfFault says whether the text is that of a *FaultError with this cause.
+// TellsOfFault says whether the text is that of a *FaultError with this cause and its usual remedy.
 func TellsOfFault(text string, cause task.Cause) bool {
 	remedy := faultRemedies[cause]
 	return remedy != "" && strings.Contains(text, "; "+remedy)

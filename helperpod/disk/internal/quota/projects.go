@@ -110,10 +110,19 @@ func (p projects) EnsureDir(rel string, project uint32) error {
 	})
 }
 
-func (p projects) Limit(_ *tree.Dir, project uint32, bytes int64) error {
-	if project == 0 {
-		// The limit of project 0 is the default for every project of the filesystem.
-		return notEnforced(p.base, "the volume was copied here from btrfs, and has no project")
+func (projects) CheckDir(dir *tree.Dir, project uint32) error {
+	var attrs attributes
+	err := ioctl(dir.Fd(), ioctlRead, 'X', getAttributes, &attrs)
+	// A record from btrfs has project 0, whose limit is the default for every project of the filesystem.
+	if err == nil && (project == 0 || attrs.project != project || attrs.flags&inheritProject == 0) {
+		err = ErrLost
+	}
+	return dir.Wrap("limit", ".", err)
+}
+
+func (p projects) Limit(dir *tree.Dir, project uint32, bytes int64) error {
+	if err := p.CheckDir(dir, project); err != nil {
+		return err
 	}
 	// Zero blocks would be no limit.
 	return p.set(project, max((uint64(bytes)+blockBytes-1)/blockBytes, 1))

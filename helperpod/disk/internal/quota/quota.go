@@ -3,6 +3,7 @@
 package quota
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
@@ -17,11 +18,16 @@ type Limiter interface {
 	NewProject() (uint32, error)
 	// EnsureDir makes a directory below the base path that can take a limit.
 	EnsureDir(rel string, project uint32) error
+	// CheckDir fails with ErrLost unless the directory is still as EnsureDir made it.
+	CheckDir(dir *tree.Dir, project uint32) error
 	// Limit sets the limit of such a directory.
 	Limit(dir *tree.Dir, project uint32, bytes int64) error
 	// Lift removes the limit. Dir is nil if the directory is gone.
 	Lift(dir *tree.Dir, project uint32) error
 }
+
+// ErrLost says that no limit would hold for a directory.
+var ErrLost = errors.New("it has lost its quota, as a copy made file by file does")
 
 // NotEnforcedError says why a base path's filesystem would not hold a volume to its limit.
 type NotEnforcedError struct {

@@ -61,6 +61,15 @@ func (s subvolumes) EnsureDir(rel string, _ uint32) error {
 	})
 }
 
+func (subvolumes) CheckDir(dir *tree.Dir, _ uint32) error {
+	id, err := dir.ID()
+	// On a plain directory, the limit would go to the subvolume around it.
+	if err == nil && id.Inode != subvolumeInode {
+		return dir.Wrap("limit", ".", ErrLost)
+	}
+	return err
+}
+
 func (s subvolumes) Limit(dir *tree.Dir, _ uint32, bytes int64) error {
 	return s.set(dir, max(uint64(bytes), 1))
 }
@@ -72,14 +81,9 @@ func (s subvolumes) Lift(dir *tree.Dir, _ uint32) error {
 	return s.set(dir, math.MaxUint64)
 }
 
-func (subvolumes) set(dir *tree.Dir, bytes uint64) error {
-	id, err := dir.ID()
-	if err != nil {
+func (s subvolumes) set(dir *tree.Dir, bytes uint64) error {
+	if err := s.CheckDir(dir, 0); err != nil {
 		return err
-	}
-	// On a plain directory, as a restored backup has, the limit would go to the subvolume around it.
-	if id.Inode != subvolumeInode {
-		return notEnforced(dir, "it is not a subvolume")
 	}
 	return dir.Change("set the quota of", ".", func() error {
 		return ioctl(dir.Fd(), ioctlRead, btrfsIoctls, limitQgroup, &limitArgs{flags: limitReferenced, referenced: bytes})

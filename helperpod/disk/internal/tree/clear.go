@@ -10,6 +10,9 @@ import (
 // others are removed. The limit ends a race with a process that keeps writing.
 const maxPasses = 100
 
+// ErrStillWritten says that a tree fills up as fast as it is cleared.
+var ErrStillWritten = errors.New("a process keeps writing there")
+
 // Clear removes all that is below d. Others may change the tree meanwhile, or clear it too.
 func (d *Dir) Clear() error {
 	for range maxPasses {
@@ -21,7 +24,7 @@ func (d *Dir) Clear() error {
 			return err
 		}
 	}
-	return d.Wrap("empty", ".", errors.New("a process keeps writing there"))
+	return d.Wrap("empty", ".", ErrStillWritten)
 }
 
 func unlinkUnlessDir(parent *Dir, name string) (isDir bool, err error) {

@@ -145,8 +145,8 @@ func TestEndlessWriterEndsInAnError(t *testing.T) {
 			write(t, top+"/sub/file")
 		}
 	}).Clear()
-	if err == nil {
-		t.Error("a tree that is not empty passed for cleared")
+	if !errors.Is(err, tree.ErrStillWritten) {
+		t.Errorf("got %v, want ErrStillWritten", err)
 	}
 }
 

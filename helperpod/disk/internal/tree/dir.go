@@ -15,8 +15,8 @@ var (
 	ErrMount = errors.New("a filesystem is mounted there")
 	// ErrNotDir says that a path is, or passes through, a symlink or a file.
 	ErrNotDir = errors.New("a symlink or a file is in the way")
-
-	errOldKernel = errors.New("the helper needs Linux 5.8 or later, and a container runtime that allows openat2")
+	// ErrOldKernel says that a system call is missing, or is filtered out.
+	ErrOldKernel = errors.New("the helper needs Linux 5.8 or later, and a container runtime that allows openat2")
 )
 
 // Hooks let tests watch and speed up the work. Every Dir inherits them.
@@ -44,7 +44,7 @@ func Open(where, name string, hooks Hooks) (*Dir, error) {
 	var err error
 	d.fd, err = unix.Openat2(unix.AT_FDCWD, where, &unix.OpenHow{Flags: unix.O_DIRECTORY | unix.O_CLOEXEC})
 	if errors.Is(err, unix.ENOSYS) {
-		err = errOldKernel
+		err = ErrOldKernel
 	}
 	if err != nil {
 		return nil, d.Wrap("open", ".", err)

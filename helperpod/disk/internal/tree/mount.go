@@ -29,7 +29,7 @@ func PlaceOf(fd int) (Place, error) {
 		return Place{}, err
 	}
 	if stat.Mask&unix.STATX_MNT_ID == 0 {
-		return Place{}, errOldKernel
+		return Place{}, ErrOldKernel
 	}
 	here, err := os.Readlink(ProcPath(fd))
 	if err != nil {
