@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
@@ -61,10 +62,15 @@ func (w *world) isDue(claim *v1.PersistentVolumeClaim) bool {
 
 func nodeGone(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	pv := w.boundVolume(claim)
-	if pv == nil || volume.PathOf(pv) == "" || !w.Saw(snapshot.Nodes) || len(w.locator.NodesOf(pv)) > 0 {
+	if pv == nil || volume.PathOf(pv) == "" || !w.Saw(snapshot.Nodes) || len(w.nodesOf(pv)) > 0 {
 		return nil
 	}
-	return one(problem(NodeGone, "The volume is on a node that is gone: none has %s.", volume.DescribeAffinity(pv.Spec.NodeAffinity)).fix(
+	label := volume.DescribeAffinity(pv.Spec.NodeAffinity)
+	if madeOn := filter(w.nodes, func(node *v1.Node) bool { return node.Name == pv.Annotations[names.Node] }); len(madeOn) > 0 {
+		return one(problem(NodeGone, "The volume was made on node %s, but no node has %s any more.", madeOn[0].Name, label).on(madeOn...).fix(
+			kubectl.Say("Give that label back to the node that has the disk, and nothing is lost.")))
+	}
+	return one(problem(NodeGone, "The volume is on a node that is gone: none has %s.", label).fix(
 		kubectl.Say("If the node or its disk comes back, give it that label, and nothing is lost."),
 		kubectl.Run("If it is gone for good, give up the data, so that the pod can start elsewhere with an empty volume:",
 			"anynode", "release", "-n", claim.Namespace).For(claim.Name)))

@@ -12,10 +12,14 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
 
-const defaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
+const (
+	defaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
+	// betaDefaultClassAnnotation is still honoured by Kubernetes.
+	betaDefaultClassAnnotation = "storageclass.beta.kubernetes.io/is-default-class"
+)
 
 func isDefault(storageClass storagev1.StorageClass) bool {
-	return storageClass.Annotations[defaultClassAnnotation] == "true"
+	return storageClass.Annotations[defaultClassAnnotation] == "true" || storageClass.Annotations[betaDefaultClassAnnotation] == "true"
 }
 
 func classTarget(name string) kubectl.Target { return kubectl.Target{Kind: "storageclass", Name: name} }
@@ -65,7 +69,7 @@ func missingClass(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	}
 	renamed := kubectl.Object{"metadata": kubectl.Object{
 		"name": name, "uid": nil, "resourceVersion": nil, "labels": nil, "ownerReferences": nil,
-		"annotations": kubectl.Object{defaultClassAnnotation: nil, v1.LastAppliedConfigAnnotation: nil},
+		"annotations": kubectl.Object{defaultClassAnnotation: nil, betaDefaultClassAnnotation: nil, v1.LastAppliedConfigAnnotation: nil},
 	}}
 	return one(f.fix(kubectl.Copy(fmt.Sprintf("A claim's class cannot change. Create the claim again with class %s, or copy that class to this name:", model),
 		classTarget(model), renamed)))

@@ -34,7 +34,8 @@ func All(s *snapshot.Snapshot, flags ...string) Report {
 		}
 	}
 	for _, unborn := range workload.UnbornPods(s) {
-		found = append(found, affecting(untoleratedTaint(w, w.place(unborn.Pod)), unborn.Workload)...)
+		p := w.place(unborn.Pod)
+		found = append(found, affecting(untoleratedTaint(w, p, p.barriers()), unborn.Workload)...)
 	}
 	for _, claim := range pointers(s.Claims) {
 		if len(w.waiting[keyOf(claim)]) == 0 {
@@ -46,7 +47,7 @@ func All(s *snapshot.Snapshot, flags ...string) Report {
 			found = append(found, w.explainReleased(pv)...)
 		}
 	}
-	return newReport(s, found, flags)
+	return w.report(found, flags)
 }
 
 // One explains one object. For a PV, the snapshot must be of its claim's namespace.
@@ -64,7 +65,7 @@ func One(s *snapshot.Snapshot, target kubectl.Target, flags ...string) (Report, 
 	default:
 		return Report{}, w.notFound(target)
 	}
-	return newReport(s, found, flags), nil
+	return w.report(found, flags), nil
 }
 
 func (w *world) askedAboutPod(pod *v1.Pod) []Finding {
@@ -98,6 +99,11 @@ func (w *world) askedAboutVolume(pv *v1.PersistentVolume) []Finding {
 	}
 	if found := w.explainReleased(pv); len(found) > 0 {
 		return found
+	}
+	for _, claim := range pointers(w.Claims) {
+		if paired := w.pairs[keyOf(claim)]; paired.pv == pv && len(paired.mismatches) > 0 {
+			return affecting(volumeMismatch(w, claim), volumeTarget(pv), claimTarget(claim))
+		}
 	}
 	f := normal(NotStuck, "The PV is %s, and its reclaim policy is %s.", pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy)
 	return affecting(one(f), volumeTarget(pv))

@@ -81,6 +81,29 @@ func TestTaints(t *testing.T) {
 			s.node("b", "NodeWithImpairedVolumes=true:NoSchedule")
 			s.pod("p")
 		}, []Cause{PassingTaint}, []string{"kubectl taint node b NodeWithImpairedVolumes-", "!tolerations"}},
+		{"anti-affinity leaves only the impaired node", func(s stage) {
+			s.node("a")
+			s.node("b", "NodeWithImpairedVolumes=true:NoSchedule")
+			pool := map[string]string{"app": "pool"}
+			sibling := s.pod("sibling")
+			sibling.Labels, sibling.Spec.NodeName, sibling.Status.Phase = pool, "a", v1.PodRunning
+			s.pod("p").Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+				{LabelSelector: &metav1.LabelSelector{MatchLabels: pool}, TopologyKey: v1.LabelHostname},
+			}}}
+		}, []Cause{PassingTaint}, []string{"NodeWithImpairedVolumes-", "anti-affinity"}},
+		{"a toleration of all keys has the wrong effect", func(s stage) {
+			s.node("a", storageTaint)
+			s.pod("p").Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute}}
+		}, []Cause{UntoleratedTaint}, []string{"a toleration has effect NoExecute where the taint has NoSchedule."}},
+		{"a taint is not blamed for a pod that cannot end", func(s stage) {
+			s.node("a", storageTaint)
+			pod := s.pod("p", "deleted")
+			pod.DeletionTimestamp, pod.Finalizers = new(metav1.Unix(1, 0)), []string{"example.com/hold"}
+		}, []Cause{Unknown}, []string{"example.com/hold"}},
+		{"a taint is not blamed for a pod that the scheduler may not look at yet", func(s stage) {
+			s.node("a", storageTaint)
+			s.pod("p").Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "example.com/queue"}}
+		}, []Cause{Unknown}, []string{"example.com/queue"}},
 		{"hand-written PVs confine a pod to tainted nodes", func(s stage) {
 			s.node("a")
 			s.node("b", storageTaint)

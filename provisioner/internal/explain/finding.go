@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/workload"
 )
 
 // Cause names what a rule recognises. Scripts read it from the JSON, so none may change.
@@ -54,6 +55,8 @@ type Finding struct {
 	Details []string         `json:"details,omitempty"`
 	Fix     []Step           `json:"fix,omitempty"`
 
+	// need becomes the first steps once all findings are known, since several may be mended in one template.
+	need  *workload.Need
 	steps []kubectl.Step
 }
 

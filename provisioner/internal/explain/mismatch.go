@@ -3,6 +3,8 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,20 +25,24 @@ type mismatch struct {
 
 // mismatches is storagehelpers.FindMatchingVolume, with reasons. The nodes are those that the claim's pods select.
 func (w *world) mismatches(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume, nodes []*v1.Node) []mismatch {
+	// Class and labels do not count for a PV that is reserved for the claim.
+	reserved := storagehelpers.IsVolumeBoundToClaim(pv, claim)
+	if !reserved && pv.Spec.ClaimRef != nil && !mayInherit(claim, pv) {
+		// Nothing else about it is this claim's to mend.
+		return []mismatch{{"claimRef", explainOwner}}
+	}
 	var wrong []mismatch
 	check := func(differs bool, m mismatch) {
 		if differs {
 			wrong = append(wrong, m)
 		}
 	}
-	// Class and labels do not count for a PV that is reserved for the claim.
-	reserved := storagehelpers.IsVolumeBoundToClaim(pv, claim)
 	check(pv.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0, mismatch{"size", explainSize})
 	check(!storagehelpers.CheckAccessModes(claim, pv), mismatch{"access mode", explainAccess})
 	check(storagehelpers.CheckVolumeModeMismatches(&claim.Spec, &pv.Spec), mismatch{"volume mode", explainMode})
 	check(!reserved && storagehelpers.GetPersistentVolumeClass(pv) != storagehelpers.GetPersistentVolumeClaimClass(claim), mismatch{"class", explainClass})
 	check(!reserved && claim.Spec.VolumeName == "" && !selects(claim, pv), mismatch{"labels", explainLabels})
-	check(len(nodes) > 0 && !slices.ContainsFunc(w.locator.NodesOf(pv), func(node *v1.Node) bool { return slices.Contains(nodes, node) }),
+	check(len(nodes) > 0 && !slices.ContainsFunc(w.nodesOf(pv), func(node *v1.Node) bool { return slices.Contains(nodes, node) }),
 		mismatch{"node affinity", explainAffinity})
 	check(!reserved && pv.Spec.ClaimRef != nil, mismatch{"claimRef", explainClaimRef})
 	return wrong
@@ -80,7 +86,7 @@ func explainLabels(_ *world, claim *v1.PersistentVolumeClaim, _ *v1.PersistentVo
 }
 
 func explainAffinity(w *world, _ *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (string, kubectl.Step) {
-	if len(w.locator.NodesOf(pv)) > 0 {
+	if len(w.nodesOf(pv)) > 0 {
 		return "is on " + w.home(pv) + ", which the pod does not select",
 			kubectl.Say("Let the pod select that node, or write a PV for a node that it does select.")
 	}
@@ -105,9 +111,11 @@ func (w *world) nodeMeantBy(pv *v1.PersistentVolume) *v1.Node {
 	labelled := filter(w.nodes, func(node *v1.Node) bool { return node.Labels[v1.LabelHostname] != "" })
 	for slips := range 2 {
 		near := filter(labelled, func(node *v1.Node) bool {
-			return min(distance(typed, node.Name), distance(typed, node.Labels[v1.LabelHostname])) == slips
+			return slices.ContainsFunc([]string{node.Name, node.Labels[v1.LabelHostname]}, func(name string) bool {
+				// Numbered nodes are all one slip from each other, and from one that is gone.
+				return distance(typed, name) == slips && digitsOf(typed) == digitsOf(name)
+			})
 		})
-		// Numbered nodes are all one slip from each other, and from one that is gone.
 		if len(near) == 1 {
 			return near[0]
 		}
@@ -115,11 +123,26 @@ func (w *world) nodeMeantBy(pv *v1.PersistentVolume) *v1.Node {
 	return nil
 }
 
-func explainClaimRef(_ *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (string, kubectl.Step) {
+func digitsOf(name string) string {
+	return strings.Join(strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsDigit(r) }), "")
+}
+
+// mayInherit says whether a fix may hand the claim a PV that names another. Data never goes to another namespace by a paste.
+func mayInherit(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) bool {
+	return pv.Status.Phase == v1.VolumeReleased && pv.Spec.ClaimRef.Namespace == claim.Namespace
+}
+
+func explainOwner(_ *world, _ *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (string, kubectl.Step) {
 	ref := pv.Spec.ClaimRef
 	if pv.Status.Phase != v1.VolumeReleased {
 		return fmt.Sprintf("belongs to claim %s/%s", ref.Namespace, ref.Name), kubectl.Say("Create the claim again, for another PV.")
 	}
+	return fmt.Sprintf("is Released, and still names the deleted claim %s/%s", ref.Namespace, ref.Name),
+		kubectl.Say("The PV holds the data of another namespace. Write a new PV, or empty its directory and then remove its spec.claimRef.")
+}
+
+func explainClaimRef(_ *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (string, kubectl.Step) {
+	ref := pv.Spec.ClaimRef
 	reserved := kubectl.Object{"namespace": claim.Namespace, "name": claim.Name, "uid": claim.UID, "resourceVersion": nil}
 	return fmt.Sprintf("is Released, and still names the deleted claim %s/%s", ref.Namespace, ref.Name),
 		patchVolume("Hand the PV, with the data that it holds, to this claim:", pv, "spec.claimRef", reserved)

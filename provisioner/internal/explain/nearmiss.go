@@ -15,7 +15,7 @@ func nearMisses(tolerations []v1.Toleration, taints []v1.Taint) []string {
 	for _, t := range taints {
 		for _, toleration := range tolerations {
 			// The same name under another prefix counts, as in example.com/storage.
-			if toleration.Key == "" || !looksLike(toleration.Key, t.Key) && path.Base(toleration.Key) != path.Base(t.Key) {
+			if toleration.Key != "" && !looksLike(toleration.Key, t.Key) && path.Base(toleration.Key) != path.Base(t.Key) {
 				continue
 			}
 			if wrong := differences(toleration, t); len(wrong) > 0 {
@@ -28,7 +28,7 @@ func nearMisses(tolerations []v1.Toleration, taints []v1.Taint) []string {
 
 func differences(toleration v1.Toleration, t v1.Taint) []string {
 	var wrong []string
-	if toleration.Key != t.Key {
+	if toleration.Key != "" && toleration.Key != t.Key {
 		wrong = append(wrong, fmt.Sprintf("key %q where the taint has %q", toleration.Key, t.Key))
 	}
 	if toleration.Operator != v1.TolerationOpExists && toleration.Value != t.Value {

@@ -17,6 +17,8 @@ type placement struct {
 	pod *v1.Pod
 	// selected are the nodes that the pod's own spec admits, and usable those that its claims admit too.
 	selected, usable []*v1.Node
+	// crowded says that anti-affinity has taken some of the usable nodes away.
+	crowded bool
 	// ties are the bound claims that admit some nodes and not others.
 	ties []*v1.PersistentVolumeClaim
 }
@@ -35,6 +37,10 @@ func (w *world) place(pod *v1.Pod) placement {
 			p.ties = append(p.ties, claim)
 		}
 	}
+	// If it leaves none, no taint is to blame, and the scheduler's event says so.
+	if left := w.uncrowded(pod, p.usable); len(left) > 0 {
+		p.usable, p.crowded = left, len(left) < len(p.usable)
+	}
 	return p
 }
 
@@ -52,7 +58,7 @@ func (w *world) selectedBy(pod *v1.Pod) []*v1.Node {
 // nodesFor returns the nodes on which the claim has its volume, or could get one.
 func (w *world) nodesFor(claim *v1.PersistentVolumeClaim) []*v1.Node {
 	if pv := w.boundVolume(claim); pv != nil {
-		return w.locator.NodesOf(pv)
+		return w.nodesOf(pv)
 	}
 	if name := claim.Annotations[storagehelpers.AnnSelectedNode]; name != "" {
 		return filter(w.nodes, func(node *v1.Node) bool { return node.Name == name })

@@ -34,14 +34,38 @@ func (w *world) explainPod(pod *v1.Pod) []Finding {
 			witnesses = append(witnesses, witness{claimTarget(claim), claim})
 		}
 	}
-	own := firstOf(w, w.place(pod), missingClaim, nodeDown, volumesOnTwoNodes, noNodeFits, taints, pathNotVisible)
+	own := w.ownCause(pod)
 	if len(found)+len(own) == 0 {
-		own = one(w.noRuleFits(witnesses...))
+		own = one(withHolds(w.noRuleFits(witnesses...), pod))
 	}
 	for _, witness := range witnesses {
 		affecting(own, witness.Target)
 	}
 	return append(found, own...)
+}
+
+func (w *world) ownCause(pod *v1.Pod) []Finding {
+	p := w.place(pod)
+	switch {
+	case pod.DeletionTimestamp != nil:
+		// It waits to end, not to start.
+		return nodeDown(w, p)
+	case len(pod.Spec.SchedulingGates) > 0:
+		// Whatever lifts the gate may first add tolerations and selectors.
+		return missingClaim(w, p)
+	}
+	return firstOf(w, p, missingClaim, nodeDown, volumesOnTwoNodes, noNodeFits, taints, pathNotVisible)
+}
+
+// withHolds adds what keeps a pod waiting without any event.
+func withHolds(f Finding, pod *v1.Pod) Finding {
+	if pod.DeletionTimestamp != nil {
+		return f.detail("%s: it is being deleted, and has the finalizers %q.", podTarget(pod), pod.Finalizers)
+	}
+	for _, gate := range pod.Spec.SchedulingGates {
+		f = f.detail("%s: it has the scheduling gate %s.", podTarget(pod), gate.Name)
+	}
+	return f
 }
 
 func missingClaim(w *world, p placement) []Finding {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/workload"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
 
@@ -23,8 +24,9 @@ func (r Report) HasProblem() bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Problem })
 }
 
-func newReport(s *snapshot.Snapshot, found []Finding, flags []string) Report {
-	report := Report{Findings: []Finding{}, Unseen: s.Unseen}
+func (w *world) report(found []Finding, flags []string) Report {
+	w.meetNeeds(found)
+	report := Report{Findings: []Finding{}, Unseen: w.Unseen}
 	for _, alike := range groupBy(found, func(f Finding) string { return f.Summary }) {
 		report.Findings = append(report.Findings, merge(alike, flags))
 	}
@@ -36,6 +38,17 @@ func newReport(s *snapshot.Snapshot, found []Finding, flags []string) Report {
 	}
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int { return cmp.Compare(weight(b), weight(a)) })
 	return report
+}
+
+func (w *world) meetNeeds(found []Finding) {
+	needy := filter(pointers(found), func(f *Finding) bool { return f.need != nil })
+	needs := make([]workload.Need, len(needy))
+	for i, f := range needy {
+		needs[i] = *f.need
+	}
+	for i, steps := range w.owners.Tolerate(needs) {
+		needy[i].steps = append(steps, needy[i].steps...)
+	}
 }
 
 func merge(alike []Finding, flags []string) Finding {

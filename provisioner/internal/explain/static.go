@@ -44,10 +44,15 @@ func (w *world) pairUp() {
 	}
 }
 
-// isSpare leaves out a provisioner's PVs, whose data is some other claim's.
+// isSpare leaves out a provisioner's PVs whose data is some other claim's. Those of
+// an agent that publishes a node's disks ahead of any claim do count.
 func isSpare(pv *v1.PersistentVolume) bool {
-	return pv.DeletionTimestamp == nil && !metav1.HasAnnotation(pv.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned) &&
+	return pv.DeletionTimestamp == nil && (isHandWritten(pv) || pv.Spec.ClaimRef == nil) &&
 		(pv.Status.Phase == v1.VolumeAvailable || pv.Status.Phase == v1.VolumeReleased)
+}
+
+func isHandWritten(pv *v1.PersistentVolume) bool {
+	return !metav1.HasAnnotation(pv.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned)
 }
 
 func (w *world) wantsExistingVolume(claim *v1.PersistentVolumeClaim) bool {
@@ -62,8 +67,13 @@ func (w *world) wantsExistingVolume(claim *v1.PersistentVolumeClaim) bool {
 	case name == "" && storagehelpers.PersistentVolumeClaimHasClass(claim):
 		return true
 	}
-	// Hand-written PVs need no StorageClass object.
-	return slices.ContainsFunc(w.spare, func(pv *v1.PersistentVolume) bool { return storagehelpers.GetPersistentVolumeClass(pv) == name })
+	// Hand-written PVs need no StorageClass object. A misspelt name is taken for theirs, unless it looks like a provisioner's class.
+	meant := w.classes[nearest(name, namesIn("", w.Classes))]
+	mayBeMisspelt := name != "" && (meant == nil || meant.Provisioner == storagehelpers.NotSupportedProvisioner)
+	return slices.ContainsFunc(w.spare, func(pv *v1.PersistentVolume) bool {
+		class := storagehelpers.GetPersistentVolumeClass(pv)
+		return class == name || mayBeMisspelt && isHandWritten(pv) && looksLike(name, class)
+	})
 }
 
 func (w *world) nearestVolume(claim *v1.PersistentVolumeClaim, taken map[*v1.PersistentVolume]bool) pair {
@@ -81,9 +91,9 @@ func (w *world) nearestVolume(claim *v1.PersistentVolumeClaim, taken map[*v1.Per
 	for _, pv := range w.spare {
 		wrong := w.mismatches(claim, pv, nodes)
 		if len(wrong) == 0 {
-			best.nodes = append(best.nodes, w.locator.NodesOf(pv)...)
+			best.nodes = append(best.nodes, w.nodesOf(pv)...)
 		}
-		if !taken[pv] && looksMeantFor(claim, pv, wrong) && (best.pv == nil || isNearer(claim, pv, wrong, best)) {
+		if !taken[pv] && w.looksMeantFor(claim, pv, wrong) && (best.pv == nil || isNearer(claim, pv, wrong, best)) {
 			best.pv, best.mismatches = pv, wrong
 		}
 	}
@@ -92,22 +102,30 @@ func (w *world) nearestVolume(claim *v1.PersistentVolumeClaim, taken map[*v1.Per
 }
 
 // looksMeantFor keeps a fix away from the PVs of another purpose.
-func looksMeantFor(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume, wrong []mismatch) bool {
-	if pv.Spec.ClaimRef != nil && pv.Status.Phase != v1.VolumeReleased {
-		return namesClaim(pv, claim)
+func (w *world) looksMeantFor(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume, wrong []mismatch) bool {
+	if ref := pv.Spec.ClaimRef; ref != nil && !namesClaim(pv, claim) {
+		// A claim that was created again has the first right to its old data.
+		heir := w.claims[key{ref.Namespace, ref.Name}]
+		if pv.Status.Phase != v1.VolumeReleased || heir != nil && heir.Status.Phase != v1.ClaimBound {
+			return false
+		}
 	}
-	return len(wrong) == 1 || storagehelpers.GetPersistentVolumeClass(pv) == storagehelpers.GetPersistentVolumeClaimClass(claim)
+	return namesClaim(pv, claim) || len(wrong) == 1 && isHandWritten(pv) || storagehelpers.GetPersistentVolumeClass(pv) == storagehelpers.GetPersistentVolumeClaimClass(claim)
 }
 
 func isNearer(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume, wrong []mismatch, than pair) bool {
-	if len(wrong) != len(than.mismatches) {
-		return len(wrong) < len(than.mismatches)
+	if (len(wrong) == 0) != (len(than.mismatches) == 0) {
+		return len(wrong) == 0
 	}
 	if namesClaim(pv, claim) != namesClaim(than.pv, claim) {
 		return namesClaim(pv, claim)
 	}
-	class := storagehelpers.GetPersistentVolumeClaimClass(claim)
-	return distance(storagehelpers.GetPersistentVolumeClass(pv), class) < distance(storagehelpers.GetPersistentVolumeClass(than.pv), class)
+	if len(wrong) != len(than.mismatches) {
+		return len(wrong) < len(than.mismatches)
+	}
+	asked := storagehelpers.GetPersistentVolumeClaimClass(claim)
+	class, thanClass := storagehelpers.GetPersistentVolumeClass(pv), storagehelpers.GetPersistentVolumeClass(than.pv)
+	return class != thanClass && distance(class, asked) < distance(thanClass, asked)
 }
 
 func namesClaim(pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) bool {

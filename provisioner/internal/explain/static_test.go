@@ -9,6 +9,10 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
+func release(pv *v1.PersistentVolume, namespace, claim string) {
+	pv.Status.Phase, pv.Spec.ClaimRef = v1.VolumeReleased, &v1.ObjectReference{Namespace: namespace, Name: claim, UID: "gone"}
+}
+
 func TestHandWrittenPVs(t *testing.T) {
 	check(t, []situation{
 		{"two claims are not sent to one PV", func(s stage) {
@@ -29,6 +33,35 @@ func TestHandWrittenPVs(t *testing.T) {
 			s.pv("y", "manual", "a").Spec.ClaimRef = &v1.ObjectReference{Name: "reserved"}
 			s.claim("c", "manual")
 		}, []Cause{NoVolume}, nil},
+		{"a PV that a discovery agent wrote is there for the taking", func(s stage) {
+			s.node("a")
+			s.pv("x", "manual", "a").Annotations[storagehelpers.AnnDynamicallyProvisioned] = "local-volume-provisioner-a"
+			s.claim("c", "manual")
+		}, []Cause{NoPodYet}, nil},
+		{"a released PV goes back to the claim that it names", func(s stage) {
+			release(s.pv("x", "manual", "a"), "shop", "db-1")
+			s.claim("db-0", "manual")
+			s.claim("db-1", "manual")
+		}, []Cause{NoVolume, VolumeMismatch}, []string{`"name":"db-1"`, `!"name":"db-0"`}},
+		{"another namespace's data is not handed over by a paste", func(s stage) {
+			release(s.pv("x", "manual", "a"), "bank", "c")
+			s.claim("c", "manual")
+		}, []Cause{VolumeMismatch}, []string{"bank/c", "!kubectl"}},
+		{"a PV in use is not mended for a second claim", func(s stage) {
+			s.node("worker")
+			pv := s.pv("x", "other", "Worker")
+			pv.Status.Phase, pv.Spec.ClaimRef = v1.VolumeBound, &v1.ObjectReference{Namespace: "bank", Name: "ledger"}
+			s.claim("c", "manual").Spec.VolumeName = "x"
+		}, []Cause{VolumeMismatch}, []string{"belongs to claim bank/ledger", "!kubectl"}},
+		{"a misspelt class of hand-written PVs is not made a class", func(s stage) {
+			s.pv("x", "manual", "a")
+			s.claim("c", "manaul")
+		}, []Cause{VolumeMismatch}, []string{`has class "manual"`}},
+		{"another number is another node, even if it is the only one", func(s stage) {
+			s.node("worker1")
+			s.pv("x", "manual", "worker2")
+			s.claim("c", "manual")
+		}, []Cause{VolumeMismatch}, []string{"!replace"}},
 		{"a PV of a node that is gone is not moved to its neighbour", func(s stage) {
 			s.node("worker1")
 			s.node("worker2")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/workload"
 	"github.com/anynode-storage/anynode/provisioner/internal/taint"
 )
 
@@ -22,11 +23,17 @@ type barrier struct {
 
 // taints reports both kinds, since the pod needs both out of its way.
 func taints(w *world, p placement) []Finding {
-	return append(untoleratedTaint(w, p), passingTaint(w, p)...)
+	barriers := p.barriers()
+	found := append(untoleratedTaint(w, p, barriers), passingTaint(p, barriers)...)
+	if p.crowded {
+		for i := range found {
+			found[i] = found[i].detail("The pod's anti-affinity rules out the nodes that already have such a pod.")
+		}
+	}
+	return found
 }
 
-func untoleratedTaint(w *world, p placement) []Finding {
-	barriers := p.barriers()
+func untoleratedTaint(w *world, p placement, barriers []barrier) []Finding {
 	if len(barriers) == 0 || len(barriers[0].taints) == 0 {
 		return nil
 	}
@@ -42,7 +49,7 @@ func untoleratedTaint(w *world, p placement) []Finding {
 	for _, other := range barriers[1:] {
 		f = f.detail("It could also run on nodes such as %s, if it tolerated %s.", other.nodes[0].Name, describeTaints(other.taints))
 	}
-	f = f.fix(w.owners.Tolerate(p.pod, helperpod.Tolerations(best.taints))...)
+	f.need = &workload.Need{Pod: p.pod, Tolerations: helperpod.Tolerations(best.taints)}
 	if volumeMadeBy(p.pod) != "" {
 		f = f.fix(kubectl.Say("This is another provisioner's helper, and the next one will be stuck too. " +
 			"anynode can serve that provisioner's classes in its place: set the chart's takeover.provisioner."))
@@ -50,8 +57,7 @@ func untoleratedTaint(w *world, p placement) []Finding {
 	return one(f)
 }
 
-func passingTaint(_ *world, p placement) []Finding {
-	barriers := p.barriers()
+func passingTaint(p placement, barriers []barrier) []Finding {
 	if len(barriers) == 0 {
 		return nil
 	}

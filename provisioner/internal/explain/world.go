@@ -9,6 +9,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/cluster"
@@ -26,6 +27,7 @@ type world struct {
 	*snapshot.Snapshot
 	nodes   []*v1.Node
 	locator *volume.Locator
+	homes   map[*v1.PersistentVolume][]*v1.Node
 	owners  workload.Owners
 	classes map[string]*storagev1.StorageClass
 	volumes map[string]*v1.PersistentVolume
@@ -33,6 +35,9 @@ type world struct {
 	pods    map[key]*v1.Pod
 	// waiting are the stuck pods of each claim.
 	waiting map[key][]*v1.Pod
+	// scheduled are each namespace's pods that take up a node, and occupied what uncrowded has worked out from them.
+	scheduled map[string][]*v1.Pod
+	occupied  map[repulsion]sets.Set[string]
 	// events are each object's events, oldest first.
 	events map[types.UID][]*v1.Event
 	// helpers are other provisioners' stuck helper pods, by the PV that each is to make.
@@ -44,19 +49,25 @@ type world struct {
 
 func newWorld(s *snapshot.Snapshot) *world {
 	w := &world{
-		Snapshot: s,
-		nodes:    pointers(s.Nodes),
-		locator:  volume.NewLocator(pointers(s.Nodes)),
-		owners:   workload.Index(s),
-		classes:  index(s.Classes, metav1.Object.GetName),
-		volumes:  index(s.Volumes, metav1.Object.GetName),
-		claims:   index(s.Claims, keyOf),
-		pods:     index(s.Pods, keyOf),
-		waiting:  map[key][]*v1.Pod{},
-		events:   indexEvents(s.Events, s.VolumeEvents),
-		helpers:  map[string]*v1.Pod{},
+		Snapshot:  s,
+		nodes:     pointers(s.Nodes),
+		locator:   volume.NewLocator(pointers(s.Nodes)),
+		homes:     map[*v1.PersistentVolume][]*v1.Node{},
+		owners:    workload.Index(s),
+		classes:   index(s.Classes, metav1.Object.GetName),
+		volumes:   index(s.Volumes, metav1.Object.GetName),
+		claims:    index(s.Claims, keyOf),
+		pods:      index(s.Pods, keyOf),
+		waiting:   map[key][]*v1.Pod{},
+		scheduled: map[string][]*v1.Pod{},
+		occupied:  map[repulsion]sets.Set[string]{},
+		events:    indexEvents(s.Events, s.VolumeEvents),
+		helpers:   map[string]*v1.Pod{},
 	}
 	for _, pod := range pointers(s.Pods) {
+		if pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodSucceeded && pod.Status.Phase != v1.PodFailed {
+			w.scheduled[pod.Namespace] = append(w.scheduled[pod.Namespace], pod)
+		}
 		if w.isStuck(pod) {
 			for _, claim := range w.claimsOf(pod) {
 				w.waiting[keyOf(claim)] = append(w.waiting[keyOf(claim)], pod)
@@ -103,9 +114,19 @@ func (w *world) whereIs(claim *v1.PersistentVolumeClaim) string {
 	return fmt.Sprintf("Claim %s has PV %s, at %s on %s.", claim.Name, pv.Name, volume.PathOf(pv), w.home(pv))
 }
 
+// nodesOf remembers its answers, since each hand-written PV is tried against each claim.
+func (w *world) nodesOf(pv *v1.PersistentVolume) []*v1.Node {
+	nodes, known := w.homes[pv]
+	if !known {
+		nodes = w.locator.NodesOf(pv)
+		w.homes[pv] = nodes
+	}
+	return nodes
+}
+
 // home says which nodes a PV is for.
 func (w *world) home(pv *v1.PersistentVolume) string {
-	switch nodes := w.locator.NodesOf(pv); {
+	switch nodes := w.nodesOf(pv); {
 	case pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil:
 		return "any node"
 	case len(nodes) == 1:

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -31,28 +32,65 @@ func (f *fix) add(step kubectl.Step) { f.steps = append(f.steps, step) }
 
 // extended returns the list with the wanted tolerations, and whether it lacked any.
 func (f *fix) extended(present []v1.Toleration) (all []v1.Toleration, changed bool) {
-	all = slices.Clone(present)
-	for _, toleration := range f.wanted {
+	all = union(present, f.wanted)
+	return all, len(all) > len(present)
+}
+
+func union(present, more []v1.Toleration) []v1.Toleration {
+	all := slices.Clone(present)
+	for _, toleration := range more {
 		if !slices.Contains(all, toleration) {
 			all = append(all, toleration)
 		}
 	}
-	return all, len(all) > len(present)
+	return all
 }
 
 func (f *fix) template(kind string, owner metav1.Object, path string, template v1.PodTemplateSpec) {
 	f.warnOfMaker(kind, owner)
 	if all, changed := f.extended(template.Spec.Tolerations); changed {
-		f.add(kubectl.Patch(fmt.Sprintf("Add the tolerations to %s %s, at %s:", kind, owner.GetName(), path),
-			target(kind, owner), kubectl.At(path, all)))
+		text := fmt.Sprintf("Add the tolerations to %s %s, at %s%s:", kind, owner.GetName(), path, restartWarning(owner))
+		f.add(kubectl.Patch(text, target(kind, owner), kubectl.At(path, all)))
 	}
+}
+
+func restartWarning(owner metav1.Object) string {
+	var ready int32
+	switch owner := owner.(type) {
+	case *appsv1.Deployment:
+		ready = owner.Status.ReadyReplicas
+	case *appsv1.StatefulSet:
+		ready = owner.Status.ReadyReplicas
+	case *appsv1.DaemonSet:
+		ready = owner.Status.NumberReady
+	}
+	if ready == 0 {
+		return ""
+	}
+	return ". The rollout restarts its running pods"
 }
 
 // warnOfMaker covers an owner that is an operator's own kind, or that the user may not read.
 func (f *fix) warnOfMaker(kind string, object metav1.Object) {
-	if maker := metav1.GetControllerOfNoCopy(object); maker != nil && f.owners.of(object) == nil {
-		f.add(kubectl.Say(fmt.Sprintf("Give the tolerations to %s %s too: it makes the %s, and would make the next one without them.",
-			maker.Kind, maker.Name, kind)))
+	maker := metav1.GetControllerOfNoCopy(object)
+	if maker == nil || f.owners.of(object) != nil {
+		return
+	}
+	name := notInAName.ReplaceAllString(maker.Kind, "_") + " " + notInAName.ReplaceAllString(maker.Name, "_")
+	if maker.APIVersion == snapshot.TenantVersion {
+		name += ", at spec.pools[].tolerations,"
+	}
+	f.add(kubectl.Say(fmt.Sprintf("Give the tolerations to %s too: it makes the %s, and would make the next one without them.", name, kind)))
+}
+
+// notInAName is kept out of a fix's prose. The API server takes any text for an
+// owner's kind and name, and a default zsh runs a pasted comment.
+var notInAName = regexp.MustCompile(`[^\w.-]`)
+
+func (f *fix) daemonSet(set *appsv1.DaemonSet) {
+	f.template("DaemonSet", set, templatePath, set.Spec.Template)
+	if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
+		f.deletePod("DaemonSet " + set.Name + " is updated OnDelete, so delete the stuck pods:")
 	}
 }
 

@@ -89,8 +89,41 @@ func target(kind string, object metav1.Object) kubectl.Target {
 	return kubectl.Target{Kind: strings.ToLower(kind), Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-// Tolerate returns the steps after which the pod, or its successor, has these tolerations.
-func (o Owners) Tolerate(pod *v1.Pod, tolerations []v1.Toleration) []kubectl.Step {
+// Need is the tolerations that a pod lacks.
+type Need struct {
+	Pod         *v1.Pod
+	Tolerations []v1.Toleration
+}
+
+// Tolerate returns, for each need, the steps after which the pod or its successor has the tolerations.
+// A patch replaces a template's whole list, so each holds what all the pods of that template need.
+func (o Owners) Tolerate(needs []Need) [][]kubectl.Step {
+	wanted := map[metav1.Object][]v1.Toleration{}
+	for _, need := range needs {
+		source := o.sourceOf(need.Pod)
+		wanted[source] = union(wanted[source], need.Tolerations)
+	}
+	steps := make([][]kubectl.Step, len(needs))
+	for i, need := range needs {
+		steps[i] = o.tolerate(need.Pod, wanted[o.sourceOf(need.Pod)])
+	}
+	return steps
+}
+
+// sourceOf returns the topmost object that has the pod's spec. A Tenant is not one: it has a spec for each pool.
+func (o Owners) sourceOf(pod *v1.Pod) metav1.Object {
+	owner := o.of(pod)
+	if owner == nil {
+		return pod
+	}
+	switch top := o.of(owner).(type) {
+	case *appsv1.Deployment, *batchv1.CronJob:
+		return top
+	}
+	return owner
+}
+
+func (o Owners) tolerate(pod *v1.Pod, tolerations []v1.Toleration) []kubectl.Step {
 	f := &fix{owners: o, pod: pod, wanted: tolerations}
 	switch owner := o.of(pod).(type) {
 	case *appsv1.Deployment:
@@ -100,7 +133,7 @@ func (o Owners) Tolerate(pod *v1.Pod, tolerations []v1.Toleration) []kubectl.Ste
 	case *appsv1.StatefulSet:
 		f.statefulSet(owner)
 	case *appsv1.DaemonSet:
-		f.template("DaemonSet", owner, templatePath, owner.Spec.Template)
+		f.daemonSet(owner)
 	case *batchv1.Job:
 		f.job(owner)
 	default:
