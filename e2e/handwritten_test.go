@@ -69,4 +69,8 @@ func TestHandWrittenPVsAreLeftOneDriveAtATime(t *testing.T) {
 			t.Errorf("the other drive's volume has %q, want only its shard", files)
 		}
 	}
+	// While the node still has the label that they are tied to.
+	for _, claim := range claims {
+		s.Delete(s.AwaitBound(claim))
+	}
 }

@@ -38,7 +38,7 @@ const (
 	StageContainer Stage = "cannot start its container"
 )
 
-// StartError says that the pod's container never ran.
+// StartError says that the pod's container had not run when the pod was given up.
 type StartError struct {
 	Stage Stage
 	// Message is in the words of the API server, the kubelet or the runtime.

@@ -74,9 +74,13 @@ func (s *Scenario) checkNodes() {
 		return
 	}
 	for _, node := range s.Nodes() {
-		if left := lines(s.Sh(node.Name, listLeftovers, s.Base, s.Root)); len(left) > 0 {
-			s.T.Errorf("left behind in %s on %s: %q", s.Root, node.Name, left)
-		}
+		// The empty directory of a claim that never got its PV goes after a scan.
+		s.Await("nothing to be left in "+s.Root+" on "+node.Name, func() error {
+			if left := lines(s.Sh(node.Name, listLeftovers, s.Base, s.Root)); len(left) > 0 {
+				return fmt.Errorf("%q", left)
+			}
+			return nil
+		})
 	}
 }
 

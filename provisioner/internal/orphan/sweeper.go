@@ -44,7 +44,7 @@ func NewSweeper(surveyor placement.Surveyor, dispatcher *dispatch.Dispatcher, ev
 	s.loop = loop.New("orphans", s.sweep)
 	dispatcher.Observe(func(report dispatch.Report) {
 		creates := report.Work == dispatch.WorkCreate || report.Work == dispatch.WorkClone
-		if s.absent.note(report) || creates && errors.Is(report.Err, helperpod.ErrUnknown) {
+		if s.absent.note(report) || creates && mayHaveRun(report.Err) {
 			s.Sweep(report.Node)
 		}
 	})
@@ -67,6 +67,13 @@ func NewSweeper(surveyor placement.Surveyor, dispatcher *dispatch.Dispatcher, ev
 		}),
 		s.sweepReturningNodes(),
 	)
+}
+
+// mayHaveRun also counts a pod that was given up while its kubelet was still
+// trying: if the cause is mended just then, it starts as it is being removed.
+func mayHaveRun(err error) bool {
+	start, ok := errors.AsType[*helperpod.StartError](err)
+	return errors.Is(err, helperpod.ErrUnknown) || ok && (start.Stage == helperpod.StageImage || start.Stage == helperpod.StageContainer)
 }
 
 // Sweep asks for the nodes to be scanned.
