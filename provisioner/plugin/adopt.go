@@ -28,6 +28,7 @@ the claim's pod is started, or the claim gets a new, empty volume.`,
 	command.Flags().StringVar(&adoption.Class, "class", "", "`NAME` of the PV's StorageClass, if the claim does not exist and several use the base path.")
 	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "Have the API server check the PV, and change nothing.")
 	completeFlag(command, "claim", s.completeFrom(claimNames))
+	completeFlag(command, "class", s.completeFrom(classNames))
 	s.addPick(command)
 	s.addOutput(command)
 	return command

@@ -1,6 +1,8 @@
 package plugin
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,12 +40,7 @@ Before that they run in the namespace given with -n, which must admit hostPath v
 }
 
 func (s *session) check(command *cobra.Command, nodes []string) error {
-	var overrides []string
-	for name := range helperFlags {
-		if flag := command.Flag(name); flag.Changed {
-			overrides = append(overrides, "--"+name+"="+flag.Value.String())
-		}
-	}
+	overrides := givenFlags(command, slices.Collect(maps.Keys(helperFlags))...)
 	found, err := s.survey(command.Context(), overrides...)
 	if err != nil {
 		return err

@@ -2,6 +2,8 @@ package plugin
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +41,10 @@ func volumeNames(ctx context.Context, s *session) (runtime.Object, error) {
 	return s.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 }
 
+func classNames(ctx context.Context, s *session) (runtime.Object, error) {
+	return s.client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+}
+
 func completeFlag(command *cobra.Command, name string, complete cobra.CompletionFunc) {
 	utilruntime.Must(command.RegisterFlagCompletionFunc(name, complete)) // It fails only for a flag that does not exist.
 }
@@ -65,10 +71,21 @@ func (s *session) completeFrom(list lister) cobra.CompletionFunc {
 	}
 }
 
+func (s *session) completeContext(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	config, err := s.kube.ToRawKubeConfigLoader().RawConfig()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	names := slices.Sorted(maps.Keys(config.Contexts))
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+}
+
 func (s *session) completeTarget(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	listers := map[string]lister{explain.Pod: podNames, explain.Claim: claimNames, explain.Volume: volumeNames}
 	kind, _, hasKind := strings.Cut(typed, "/")
 	switch {
+	case len(args) == 1 && listers[kinds[args[0]]] != nil:
+		return s.completeFrom(listers[kinds[args[0]]])(command, args, typed)
 	case len(args) > 0:
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	case hasKind && listers[kinds[kind]] != nil:

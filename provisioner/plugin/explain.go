@@ -50,7 +50,7 @@ func (s *session) explain(command *cobra.Command, args []string) error {
 		return err
 	}
 	_, end := s.Progress("Reading the cluster", 1)
-	report, err := s.report(command.Context(), target, s.clusterFlags(command))
+	report, err := s.report(command.Context(), target, clusterFlags(command))
 	end()
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func parseTarget(args []string) (*kubectl.Target, error) {
 	return &kubectl.Target{Kind: kind, Name: name}, nil
 }
 
-func (s *session) report(ctx context.Context, target *kubectl.Target, flags []string) (explain.Report, error) {
+func (s *session) report(ctx context.Context, target *kubectl.Target, flags kubectl.Flags) (explain.Report, error) {
 	namespace := s.scope()
 	if target != nil && target.Kind == explain.Volume {
 		// If it cannot be read, the snapshot says why.
@@ -92,9 +92,9 @@ func (s *session) report(ctx context.Context, target *kubectl.Target, flags []st
 	case err != nil:
 		return explain.Report{}, err
 	case target != nil:
-		return explain.One(taken, *target, flags...)
+		return explain.One(taken, *target, flags)
 	case !taken.Saw(snapshot.Pods) && !taken.Saw(snapshot.Claims):
 		return explain.Report{}, errors.New("you may list neither pods nor claims here; name a namespace of yours with -n")
 	}
-	return explain.All(taken, flags...), nil
+	return explain.All(taken, flags), nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/console"
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
 )
 
 // addKubectlFlags keeps all but a few out of each command's help, and returns the command that lists them.
@@ -20,6 +21,7 @@ func (s *session) addKubectlFlags(root *cobra.Command) *cobra.Command {
 	})
 	root.PersistentFlags().AddFlagSet(flags)
 	completeFlag(root, "namespace", s.completeFrom(namespaceNames))
+	completeFlag(root, "context", s.completeContext)
 	return &cobra.Command{
 		Use: "options", Short: "List the flags that every command shares with kubectl", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Fprint(s.Out, usage) },
@@ -27,9 +29,17 @@ func (s *session) addKubectlFlags(root *cobra.Command) *cobra.Command {
 }
 
 // clusterFlags are the given flags that a printed command needs to reach the same cluster. No credential is among them.
-func (s *session) clusterFlags(command *cobra.Command) []string {
+func clusterFlags(command *cobra.Command) kubectl.Flags {
+	return kubectl.Flags{
+		Kubectl: givenFlags(command, "kubeconfig", "context", "cluster", "user", "server"),
+		Plugin:  givenFlags(command, "install-namespace"),
+	}
+}
+
+// givenFlags returns those of the flags that were typed, as --name=value.
+func givenFlags(command *cobra.Command, names ...string) []string {
 	var given []string
-	for _, name := range []string{"kubeconfig", "context", "cluster", "user", "server"} {
+	for _, name := range names {
 		if flag := command.Flag(name); flag.Changed {
 			given = append(given, "--"+name+"="+flag.Value.String())
 		}

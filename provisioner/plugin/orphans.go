@@ -36,7 +36,7 @@ func (s *session) orphansCommand() *cobra.Command {
 	return command
 }
 
-// directories returns what the nodes' disks record. It notes each node or disk that could not be read.
+// directories returns what the nodes' disks record. It notes each class, node or disk that could not be read.
 func (s *session) directories(ctx context.Context, nodes []string) (found *survey.Survey, all []rescue.Directory, complete bool, err error) {
 	if found, err = s.survey(ctx); err != nil {
 		return nil, nil, false, err
@@ -45,9 +45,12 @@ func (s *session) directories(ctx context.Context, nodes []string) (found *surve
 	if err != nil {
 		return nil, nil, false, err
 	}
-	complete = true
+	complete = len(found.Invalid) == 0
+	for _, invalid := range found.Invalid {
+		s.Note("Not seen, unless another class or a PV has its base paths: %v", invalid)
+	}
 	for _, disk := range survey.Disks(scans) {
-		if disk.Bytes == 0 {
+		if !disk.IsRead() {
 			s.Note("Not seen on node %s: %s", disk.Node, disk.State)
 			complete = complete && !disk.Problem
 		}

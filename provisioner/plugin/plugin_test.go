@@ -3,64 +3,30 @@ package plugin_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin"
 )
 
-// largeCluster has 200 tainted nodes, and for each claim a pod that is stuck and an event.
-// Half of the claims are bound.
-func largeCluster(claims int) map[string]runtime.Object {
-	nodes, volumes, pvcs, pods, events := &v1.NodeList{}, &v1.PersistentVolumeList{}, &v1.PersistentVolumeClaimList{}, &v1.PodList{}, &v1.EventList{}
-	for i := range 200 {
-		name := fmt.Sprint("node-", i)
-		nodes.Items = append(nodes.Items, v1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelHostname: name}},
-			Spec:       v1.NodeSpec{Taints: []v1.Taint{{Key: "role", Value: "storage", Effect: v1.TaintEffectNoSchedule}}},
-		})
-	}
-	for i := range claims {
-		name := fmt.Sprint("db-", i)
-		meta := metav1.ObjectMeta{Namespace: fmt.Sprint("team-", i%100), Name: name, UID: types.UID(name)}
-		claim := v1.PersistentVolumeClaim{ObjectMeta: meta, Spec: v1.PersistentVolumeClaimSpec{StorageClassName: new("local")}}
-		if i%2 == 0 {
-			claim.Spec.VolumeName, claim.Status.Phase = name, v1.ClaimBound
-			affinity, _ := volume.Affinity(&nodes.Items[i/2%200], []string{v1.LabelHostname})
-			pv := volume.New(volume.Volume{}, volume.Spec{Affinity: affinity})
-			pv.Name = name
-			volumes.Items = append(volumes.Items, *pv)
-		}
-		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
-		pvcs.Items = append(pvcs.Items, claim)
-		pods.Items = append(pods.Items, v1.Pod{ObjectMeta: meta, Spec: v1.PodSpec{Volumes: []v1.Volume{{VolumeSource: source}}}, Status: v1.PodStatus{Phase: v1.PodPending}})
-		events.Items = append(events.Items, v1.Event{InvolvedObject: v1.ObjectReference{UID: meta.UID}, Reason: "FailedScheduling"})
-	}
-	classes := &storagev1.StorageClassList{Items: []storagev1.StorageClass{{
-		ObjectMeta: metav1.ObjectMeta{Name: "local"}, Provisioner: names.Provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
-	}}}
-	return map[string]runtime.Object{
-		"nodes": nodes, "persistentvolumes": volumes, "persistentvolumeclaims": pvcs, "pods": pods, "events": events, "storageclasses": classes,
-	}
-}
-
-// api serves lists, an empty one for any other resource, and refuses all but GET.
+// api serves lists, and an empty one for any other resource. It forbids a nil list, and all but GET.
 type api struct {
 	url   string
 	calls atomic.Int32
@@ -74,6 +40,10 @@ func serve(t testing.TB, lists map[string]runtime.Object) *api {
 			t.Errorf("got %s %s", r.Method, r.URL)
 		}
 		list, known := lists[path.Base(r.URL.Path)]
+		if known && list == nil {
+			http.Error(w, "forbidden", http.StatusForbidden)
+			return
+		}
 		if !known {
 			w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 			fmt.Fprint(w, "{}")
@@ -137,12 +107,76 @@ func TestStatusAndOutput(t *testing.T) {
 	}
 }
 
-// BenchmarkExplainAll times the whole command, the server's encoding of its lists included.
-func BenchmarkExplainAll(b *testing.B) {
-	a := serve(b, largeCluster(10_000))
-	for b.Loop() {
-		if status, printed := a.run(b, "explain", "-A"); status != 1 {
-			b.Fatal(printed)
+func TestCompletion(t *testing.T) {
+	lists := largeCluster(1)
+	lists["namespaces"] = &v1.NamespaceList{Items: []v1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: "team-0"}}}}
+	a, kubeconfig := serve(t, lists), filepath.Join(t.TempDir(), "config")
+	if err := os.WriteFile(kubeconfig, []byte("contexts: [{name: staging}]"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for typed, want := range map[string]string{
+		"explain pvc/d":               "pvc/db-0\n:4",
+		"explain pod d":               "db-0\n:4",
+		"disks --install-namespace t": "team-0\n:4",
+		"disks --context s":           "staging\n:4",
+		"adopt --class l":             "local\n:4",
+		"volumes x":                   ":4",
+	} {
+		var out bytes.Buffer
+		args := append([]string{"__complete", "--kubeconfig", kubeconfig, "--server", a.url}, strings.Fields(typed)...)
+		plugin.Run(t.Context(), "test", args, genericiooptions.IOStreams{Out: &out, ErrOut: io.Discard})
+		if got := strings.TrimSpace(out.String()); got != want {
+			t.Errorf("%s: got %q, want %q", typed, got, want)
 		}
+	}
+}
+
+func TestInstallNamespaceGoesToThePluginsCommandsAlone(t *testing.T) {
+	lists := largeCluster(4)
+	lists["nodes"].(*v1.NodeList).Items[0].Labels = nil
+	_, printed := serve(t, lists).run(t, "explain", "-A", "--install-namespace=storage")
+	if !strings.Contains(printed, "kubectl anynode release") {
+		t.Fatalf("no release in:\n%s", printed)
+	}
+	for line := range strings.Lines(printed) {
+		if strings.Contains(line, "kubectl anynode") != strings.Contains(line, "--install-namespace=storage") {
+			t.Errorf("got %s", line)
+		}
+	}
+}
+
+func TestWhatMayNotBeListedIsNotCalledFine(t *testing.T) {
+	a := serve(t, map[string]runtime.Object{"pods": nil, "deployments": nil})
+	if _, printed := a.run(t, "explain"); !strings.Contains(printed, "Nothing that you may see is stuck") {
+		t.Errorf("explain printed %q", printed)
+	}
+	if status, printed := a.run(t, "volumes"); status != 2 || !strings.Contains(printed, "--install-namespace") {
+		t.Errorf("volumes printed %q, with status %d", printed, status)
+	}
+}
+
+func TestOrphansAreNotRuledOutBehindAnInvalidClass(t *testing.T) {
+	controller := appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "storage"}}
+	controller.Spec.Template.Spec.Containers = []v1.Container{{Name: "provisioner", Args: []string{"--helper-image=anynode"}}}
+	invalid := storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "fast"}, Provisioner: names.Provisioner, Parameters: map[string]string{"pths": "/mnt"}}
+	status, printed := serve(t, map[string]runtime.Object{
+		"deployments":    &appsv1.DeploymentList{Items: []appsv1.Deployment{controller}},
+		"storageclasses": &storagev1.StorageClassList{Items: []storagev1.StorageClass{invalid}},
+	}).run(t, "orphans")
+	if status != 1 || !strings.Contains(printed, "pths") {
+		t.Errorf("status %d:\n%s", status, printed)
+	}
+}
+
+func TestReleaseShowsAllThatGoesWithAPodAndADryRunOnlyReads(t *testing.T) {
+	lists := largeCluster(1)
+	claim, pv := &lists["persistentvolumeclaims"].(*v1.PersistentVolumeClaimList).Items[0], &lists["persistentvolumes"].(*v1.PersistentVolumeList).Items[0]
+	claim.Spec.VolumeName, lists["db-0"], lists["stranded"], lists["nodes"] = "stranded", claim, pv, &v1.NodeList{}
+	pod := &lists["pods"].(*v1.PodList).Items[0]
+	pod.Spec.NodeName = "node-0"
+	pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: "scratch", VolumeSource: v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}}})
+	status, printed := serve(t, lists).run(t, "release", "db-0", "-n", "team-0", "--dry-run", "--yes")
+	if status != 0 || !strings.Contains(printed, "nothing makes it again") || !strings.Contains(printed, "claim db-0-scratch") {
+		t.Errorf("status %d:\n%s", status, printed)
 	}
 }

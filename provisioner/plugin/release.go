@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/internal/rescue"
@@ -66,7 +68,12 @@ func (s *session) showLoss(r rescue.Release) {
 	s.Line(console.Plain, "This deletes claim %s/%s (%s), and gives up %s on the node that had %s.",
 		r.Claim.Namespace, r.Claim.Name, pv.Spec.Capacity.Storage(), volume.PathOf(pv), volume.DescribeAffinity(pv.Spec.NodeAffinity))
 	for _, pod := range r.Pods {
-		s.Line(console.Plain, "  Pod %s is deleted too.", pod.Name)
+		s.Line(console.Plain, "  Pod %s is deleted too%s.", pod.Name, when(metav1.GetControllerOf(&pod) == nil, ", and nothing makes it again"))
+		for _, v := range pod.Spec.Volumes {
+			if v.Ephemeral != nil {
+				s.Line(console.Plain, "    Its ephemeral claim %s goes with it.", ephemeral.VolumeClaimName(&pod, &v))
+			}
+		}
 	}
 	if pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain {
 		s.Line(console.Plain, "  PV %s stays, since its reclaim policy is Retain.", pv.Name)

@@ -18,10 +18,8 @@ func (s *session) printReport(report explain.Report) {
 		}
 		s.printFinding(finding)
 	}
-	if len(report.Findings) == 0 && s.allNamespaces {
-		s.Line(console.Good, "Nothing is stuck.")
-	} else if len(report.Findings) == 0 {
-		s.Line(console.Good, "Nothing is stuck in namespace %s.", s.namespace)
+	if len(report.Findings) == 0 {
+		s.Line(console.Good, "Nothing%s is stuck%s.", when(len(report.Unseen) > 0, " that you may see"), when(!s.allNamespaces, " in namespace "+s.namespace))
 	}
 	if len(report.Unseen) > 0 {
 		var parts []string

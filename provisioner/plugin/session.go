@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -64,8 +65,12 @@ func (s *session) survey(ctx context.Context, overrides ...string) (*survey.Surv
 	if err := s.connect(); err != nil {
 		return nil, err
 	}
+	_, end := s.Progress("Reading the cluster", 1)
+	defer end()
 	installed, err := install.Find(ctx, s.client, s.installNamespace, overrides...)
-	if err != nil {
+	if apierrors.IsForbidden(err) && s.installNamespace == "" {
+		return nil, fmt.Errorf("%w; say where it is with --install-namespace", err)
+	} else if err != nil {
 		return nil, err
 	}
 	found, err := survey.Take(ctx, s.client, installed)

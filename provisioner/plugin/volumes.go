@@ -12,9 +12,10 @@ import (
 func (s *session) volumesCommand() *cobra.Command {
 	var usage bool
 	command := &cobra.Command{
-		Use:   "volumes",
-		Short: "List the volumes, with their nodes and paths",
-		Args:  cobra.NoArgs,
+		Use:               "volumes",
+		Short:             "List the volumes, with their nodes and paths",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {
 			found, err := s.survey(command.Context())
 			if err != nil {

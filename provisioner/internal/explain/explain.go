@@ -24,7 +24,7 @@ const (
 )
 
 // All explains everything in the snapshot that is stuck. The flags are added to each command of a fix.
-func All(s *snapshot.Snapshot, flags ...string) Report {
+func All(s *snapshot.Snapshot, flags kubectl.Flags) Report {
 	w := newWorld(s)
 	var found []Finding
 	for _, pod := range pointers(s.Pods) {
@@ -51,7 +51,7 @@ func All(s *snapshot.Snapshot, flags ...string) Report {
 }
 
 // One explains one object. For a PV, the snapshot must be of its claim's namespace.
-func One(s *snapshot.Snapshot, target kubectl.Target, flags ...string) (Report, error) {
+func One(s *snapshot.Snapshot, target kubectl.Target, flags kubectl.Flags) (Report, error) {
 	w := newWorld(s)
 	name := key{target.Namespace, target.Name}
 	var found []Finding

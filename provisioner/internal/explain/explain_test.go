@@ -13,6 +13,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
@@ -35,7 +36,7 @@ func check(t *testing.T, situations []situation) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newStage()
 			c.build(s)
-			expect(t, All(s.Snapshot), c.causes, c.texts...)
+			expect(t, All(s.Snapshot, kubectl.Flags{}), c.causes, c.texts...)
 		})
 	}
 }
@@ -173,7 +174,7 @@ func TestPodThatTheKubeletRejectedIsExplainedAndMadeAnew(t *testing.T) {
 	pod := s.pod("p")
 	pod.Spec.NodeName, pod.Status = "a", v1.PodStatus{Phase: v1.PodFailed, Reason: rejectedForTaint}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Plan", Name: "upgrade", Controller: new(true)}}
-	report, err := One(s.Snapshot, podTarget(pod))
+	report, err := One(s.Snapshot, podTarget(pod), kubectl.Flags{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -187,7 +188,7 @@ func TestWhatWasNotSeenIsNotTakenForMissing(t *testing.T) {
 	s.bound("bound", "a")
 	s.claim("pending", "local").Annotations[storagehelpers.AnnStorageProvisioner] = names.Provisioner
 	s.pod("p", "bound", "pending")
-	expect(t, All(s.Snapshot), []Cause{Unknown})
+	expect(t, All(s.Snapshot, kubectl.Flags{}), []Cause{Unknown})
 }
 
 func TestTwelveClaimsWithOneCauseAreOneFindingWithOneFix(t *testing.T) {
@@ -201,7 +202,7 @@ func TestTwelveClaimsWithOneCauseAreOneFindingWithOneFix(t *testing.T) {
 		s.bound(node+"-1", node)
 		s.pod(fmt.Sprint("pool-", i), node+"-0", node+"-1").OwnerReferences = []metav1.OwnerReference{{UID: set.UID, Controller: new(true)}}
 	}
-	report := All(s.Snapshot, "--context=it's mine")
+	report := All(s.Snapshot, kubectl.Flags{Kubectl: []string{"--context=it's mine"}})
 	expect(t, report, []Cause{UntoleratedTaint}, `[{"key":"kept"},{"key":"role"`, `pool-0 pool-1 pool-2 pool-3 pool-4 pool-5 '--context=it'\''s mine'`)
 	if fix := report.Findings[0].Fix; len(fix) != 2 {
 		t.Errorf("the fix is %v, want one patch and one delete", fix)

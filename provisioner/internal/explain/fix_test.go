@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/explain/kubectl"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
@@ -72,7 +73,7 @@ func TestVolumeThatIsAskedAbout(t *testing.T) {
 			s := newStage()
 			pv := s.pv("x", "manual", "a")
 			c.build(s, pv)
-			report, err := One(s.Snapshot, volumeTarget(pv))
+			report, err := One(s.Snapshot, volumeTarget(pv), kubectl.Flags{})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -24,7 +24,7 @@ func (r Report) HasProblem() bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Problem })
 }
 
-func (w *world) report(found []Finding, flags []string) Report {
+func (w *world) report(found []Finding, flags kubectl.Flags) Report {
 	w.meetNeeds(found)
 	report := Report{Findings: []Finding{}, Unseen: w.Unseen}
 	for _, alike := range groupBy(found, func(f Finding) string { return f.Summary }) {
@@ -51,7 +51,7 @@ func (w *world) meetNeeds(found []Finding) {
 	}
 }
 
-func merge(alike []Finding, flags []string) Finding {
+func merge(alike []Finding, flags kubectl.Flags) Finding {
 	merged := Finding{Cause: alike[0].Cause, Problem: alike[0].Problem, Summary: alike[0].Summary}
 	nodes := sets.New[string]()
 	var steps []kubectl.Step
@@ -63,12 +63,12 @@ func merge(alike []Finding, flags []string) Finding {
 	}
 	merged.Affects, merged.Details, merged.Nodes = distinct(merged.Affects), distinct(merged.Details), sets.List(nodes)
 
-	for _, same := range groupBy(steps, func(step kubectl.Step) string { return step.Text + step.For().Command() }) {
+	for _, same := range groupBy(steps, func(step kubectl.Step) string { return step.Text + step.For().Command(kubectl.Flags{}) }) {
 		var operands []string
 		for _, step := range same {
 			operands = append(operands, step.Operands...)
 		}
-		merged.Fix = append(merged.Fix, Step{Text: same[0].Text, Command: same[0].For(distinct(operands)...).Command(flags...)})
+		merged.Fix = append(merged.Fix, Step{Text: same[0].Text, Command: same[0].For(distinct(operands)...).Command(flags)})
 	}
 	return merged
 }

@@ -23,7 +23,12 @@ type Disk struct {
 	ReservedBytes int64    `json:"reservedBytes"`
 	Volumes       []string `json:"volumes"`
 	Verdict
+
+	damaged bool
 }
+
+// IsRead says whether Volumes has all that is on the disk.
+func (d Disk) IsRead() bool { return d.Bytes > 0 && !d.damaged }
 
 // Disks returns the disks that scans with Volumes found.
 func Disks(scans []Scan) []Disk {
@@ -74,6 +79,7 @@ func (s Scan) disk(paths []string) Disk {
 	var problems []string
 	for _, path := range paths {
 		problems = append(problems, s.problemsOf(path)...)
+		row.damaged = row.damaged || len(s.Disks[path].Damaged) > 0
 	}
 	if len(problems) > 0 {
 		row.Verdict = faulty(strings.Join(problems, "; "))

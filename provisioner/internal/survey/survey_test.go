@@ -59,6 +59,15 @@ func TestBoundVolumeThatTheDiskLacksIsAProblem(t *testing.T) {
 	}
 }
 
+func TestDiskWithDamagedRecordsWasNotReadInFull(t *testing.T) {
+	for _, damaged := range [][]string{nil, {"pvc-1"}} {
+		_, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/a": {Device: "8:0", Size: 100, Damaged: damaged}}}})
+		if disk := Disks(scans)[0]; disk.IsRead() != (damaged == nil) {
+			t.Errorf("got %+v", disk)
+		}
+	}
+}
+
 func TestNodeThatIsDownIsAProblemAndAForbiddenOneIsNot(t *testing.T) {
 	for _, down := range []bool{true, false} {
 		s, scans := scanOneNode(t, answer{err: &helperpod.TaintError{NodeDown: down}})

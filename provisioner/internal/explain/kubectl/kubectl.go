@@ -94,16 +94,24 @@ func JSON(patch any) string {
 	return string(data)
 }
 
-// Command returns the step as a shell command. The flags, such as --context, go
-// to each kubectl, so that the fix reaches the cluster that was examined.
-func (s Step) Command(flags ...string) string {
+// Flags make a fix reach the cluster and the install that were examined.
+type Flags struct {
+	// Kubectl, such as --context, go to each command, and Plugin to those of kubectl anynode alone.
+	Kubectl, Plugin []string
+}
+
+// Command returns the step as a shell command.
+func (s Step) Command(flags Flags) string {
 	commands := make([]string, len(s.Pipeline))
 	for i, args := range s.Pipeline {
 		if i == len(s.Pipeline)-1 {
 			args = slices.Concat(args, s.Operands)
 		}
+		if args[0] == "anynode" {
+			args = slices.Concat(args, flags.Plugin)
+		}
 		commands[i] = "kubectl"
-		for _, word := range slices.Concat(args, flags) {
+		for _, word := range slices.Concat(args, flags.Kubectl) {
 			commands[i] += " " + quote(word)
 		}
 	}
