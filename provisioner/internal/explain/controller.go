@@ -73,13 +73,18 @@ func volumeMadeBy(pod *v1.Pod) string {
 }
 
 func foreignHelperStuck(w *world, claim *v1.PersistentVolumeClaim) []Finding {
-	helper := w.helpers["pvc-"+string(claim.UID)]
+	return w.helperStuck("pvc-"+string(claim.UID), "make the volume of claim "+claim.Name)
+}
+
+// helperStuck returns the taints that hold up another provisioner's work on a PV.
+func (w *world) helperStuck(pv, work string) []Finding {
+	helper := w.helpers[pv]
 	if helper == nil {
 		return nil
 	}
 	found := taints(w, w.place(helper))
 	for i := range found {
-		found[i] = found[i].detail("The pod in question is %s/%s, which is to make the volume of claim %s.", helper.Namespace, helper.Name, claim.Name)
+		found[i] = found[i].detail("The pod in question is %s/%s, which is to %s.", helper.Namespace, helper.Name, work)
 	}
 	return affecting(found, podTarget(helper))
 }

@@ -64,6 +64,13 @@ func TestVolumeThatIsAskedAbout(t *testing.T) {
 		"has failed, and its events have expired": {func(_ stage, pv *v1.PersistentVolume) {
 			pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = v1.VolumeFailed, v1.PersistentVolumeReclaimDelete
 		}, Unknown},
+		"waits for another provisioner's helper": {func(s stage, pv *v1.PersistentVolume) {
+			pv.Name = "pvc-0c5d8e1a-7f3b-4c29-9a64-2be81d07f5c3"
+			pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = v1.VolumeReleased, v1.PersistentVolumeReclaimDelete
+			s.node("a", storageTaint)
+			s.pod("cleanup-" + pv.Name).Spec.Volumes = []v1.Volume{{VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{}}}}
+			s.PendingPods = s.Pods
+		}, UntoleratedTaint},
 		"is too small for its claim": {func(s stage, pv *v1.PersistentVolume) {
 			pv.Spec.Capacity = size("1G")
 			s.claim("c", "manual")

@@ -121,6 +121,8 @@ func (w *world) explainReleased(pv *v1.PersistentVolume) []Finding {
 		if found = w.withoutController(pv); found == nil {
 			found = w.recognize(w.latest(pv, names.ReasonVolumeFailedDelete), "delete")
 		}
+	} else {
+		found = w.helperStuck(pv.Name, "delete PV "+pv.Name)
 	}
 	if found == nil && (pv.Status.Phase == v1.VolumeFailed || w.hasEvent(pv, names.ReasonVolumeFailedDelete)) {
 		found = one(w.noRuleFits(witness{volumeTarget(pv), pv}))

@@ -40,7 +40,7 @@ type world struct {
 	occupied  map[repulsion]sets.Set[string]
 	// events are each object's events, oldest first.
 	events map[types.UID][]*v1.Event
-	// helpers are other provisioners' stuck helper pods, by the PV that each is to make.
+	// helpers are other provisioners' stuck helper pods, by the PV that each is to make or delete.
 	helpers map[string]*v1.Pod
 	// spare are the hand-written PVs that no claim has, and pairs the one that is meant for each claim.
 	spare []*v1.PersistentVolume
