@@ -26,6 +26,21 @@ func TestCloneNeedsItsSource(t *testing.T) {
 	m.refuses(m.cloneOf(source, "pv", "d"), task.NoRecord)
 }
 
+func TestCloneNeedsNoRoomOnlyWhereItCanShareBlocks(t *testing.T) {
+	m := newMachine(t, "/a", "/b")
+	source := m.volume("src", "/a", "src", "file")
+	m.volume("other", "/b", "other")
+	cloneTo := func(base, filesystem string) task.Task {
+		m.facts[base].Type, m.facts[base].Free = filesystem, 1
+		clone := m.cloneOf(source, "pv", "d")
+		clone.Create.Bases = []string{base}
+		return clone
+	}
+	m.refuses(cloneTo("/a", "ext4"), task.NoRoom)
+	m.refuses(cloneTo("/b", "xfs"), task.NoRoom)
+	m.do(cloneTo("/a", "xfs"))
+}
+
 func TestFinishedCloneIsNotCopiedAgain(t *testing.T) {
 	m := newMachine(t, "/a")
 	source := m.volume("src", "/a", "src", "file")

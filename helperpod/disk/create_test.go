@@ -107,6 +107,15 @@ func TestNestedBasePathsKeepOutOfEachOthersVolumesAndLedgers(t *testing.T) {
 	}
 }
 
+func TestNothingIsMadeInABasePathWhoseRecordsCannotBeRead(t *testing.T) {
+	m := newMachine(t, "/a", "/a/inner")
+	m.volume("theirs", "/a/inner", "vol")
+	m.write("/a/inner/.anynode/id", "torn")
+	create := m.order("pv", "inner/vol/x")
+	create.Bases = []string{"/a"}
+	m.refuses(task.Task{Create: create}, task.DiskError)
+}
+
 func TestBasePathInsideAVolumeIsPassedOver(t *testing.T) {
 	m := newMachine(t, "/a")
 	m.volume("host", "/a", "vol")
@@ -200,6 +209,7 @@ func TestNothingLandsWhereADiskIsUnmounted(t *testing.T) {
 	m := newMachine(t, "/mnt/disk")
 	m.bases[0].Known = []task.Identity{{ID: "old", Root: "/vols"}, {Root: "/vols"}}
 	m.facts["/mnt/disk"].Root = "/mnt/disk/vols"
+	m.mkdir("/mnt/disk/stray")
 	m.refuses(task.Task{Create: m.order("pv", "d")}, task.Unmounted)
 	m.refuses(task.Task{DeleteForeign: &task.DeleteForeign{Base: "/mnt/disk", Dir: "d"}}, task.Unmounted)
 	m.step = func(step string) { t.Errorf("a probe did %s", step) }

@@ -36,6 +36,15 @@ func TestRemovalNeedsTheDiskAndTheRecord(t *testing.T) {
 		"escaping volume":   {func(_ *machine, l *task.Location) { l.Volume = "../id" }, task.Invalid},
 		"another directory": {func(_ *machine, l *task.Location) { l.Dir = "ns" }, task.NoRecord},
 		"lost record":       {func(m *machine, _ *task.Location) { m.check(os.Remove(m.at("/a/.anynode/volumes/pv"))) }, task.NoRecord},
+		"lost record of a half-deleted volume": {func(m *machine, l *task.Location) {
+			m.write("/a/ns/d/file", "")
+			m.crashBefore("unlink", task.Task{Delete: l})
+			m.check(os.Remove(m.at("/a/.anynode/volumes/pv")))
+		}, task.NoRecord},
+		"lost record and a symlink on the way": {func(m *machine, _ *task.Location) {
+			m.check(os.Remove(m.at("/a/.anynode/volumes/pv")))
+			m.swapForSymlink("/a/ns", "/a/ns-aside")
+		}, task.NoRecord},
 		"newer record": {func(m *machine, _ *task.Location) {
 			m.write("/a/.anynode/volumes/pv", `{"version":2,"volume":"pv","dir":"ns/d"}`)
 		}, task.NoRecord},
@@ -82,6 +91,8 @@ func TestDeleteSparesAUsedBasePathInTheVolume(t *testing.T) {
 	unaware.volume("inner", "/a/d/base", "d", "file")
 	m.addBase("/a/d/base")
 	m.refuses(task.Task{Delete: outer}, task.Occupied)
+	m.write("/a/d/base/.anynode/id", "torn")
+	m.refuses(task.Task{Delete: outer}, task.Occupied)
 }
 
 func TestDeleteFollowsNoSymlink(t *testing.T) {
@@ -100,6 +111,14 @@ func TestDeleteHoldsUpNoCreate(t *testing.T) {
 	location := m.volume("pv", "/a", "d", "file")
 	m.before("unlink /a/d/file", func() { m.other().volume("new", "/a", "new") })
 	m.do(task.Task{Delete: location})
+	m.holds("/a", ".anynode/volumes/new", "new")
+}
+
+func TestForeignDeleteHoldsUpNoCreate(t *testing.T) {
+	m := newMachine(t, "/a")
+	m.write("/a/pvc-1/file", "")
+	m.before("unlink /a/pvc-1/file", func() { m.other().volume("new", "/a", "new") })
+	m.do(task.Task{DeleteForeign: &task.DeleteForeign{Base: "/a", Dir: "pvc-1"}})
 	m.holds("/a", ".anynode/volumes/new", "new")
 }
 
@@ -164,6 +183,13 @@ func TestUnmountedSubvolumeIsNotAWipedDisk(t *testing.T) {
 	m.refuses(task.Task{Delete: location}, task.Unmounted)
 
 	m.facts["/data"].Root = "/@data"
+	m.create(m.order("new", "new"))
+}
+
+func TestRebuiltSystemDiskIsAWipedOne(t *testing.T) {
+	m := newMachine(t, "/data")
+	m.bases[0].Known = []task.Identity{{ID: "old", Root: "/data"}}
+	m.facts["/data"].Root = "/data"
 	m.create(m.order("new", "new"))
 }
 
