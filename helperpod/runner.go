@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -101,11 +102,10 @@ func (r *Runner) runOnce(ctx context.Context, job Job, shortcut Shortcut) (Exit,
 	}
 	shortcut.Prepare(pod)
 	created, err := r.pods().Create(ctx, pod, metav1.CreateOptions{})
-	var refusal apierrors.APIStatus
-	if errors.As(err, &refusal) && !apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) {
+	if isRefusal(err) {
 		return Exit{}, &StartError{Stage: StageAPIServer, Message: err.Error()}
 	}
-	// Also after a create that got no reply, since the pod may exist. The pod goes
+	// Also after a create that got no clear reply, since the pod may exist. The pod goes
 	// before Run returns, because until then it holds one of its node's pod slots.
 	defer r.removeEventually(ctx, pod.Name)
 	if err != nil {
@@ -123,6 +123,13 @@ func (r *Runner) runOnce(ctx context.Context, job Job, shortcut Shortcut) (Exit,
 		return Exit{}, unknown(fmt.Errorf("read the log of helper pod %s: %w", pod.Name, err))
 	}
 	return exit, nil
+}
+
+// isRefusal says whether a create is sure to have made no pod. A server error can follow
+// the write, and a pod that has our random name already comes from the client's own retry.
+func isRefusal(err error) bool {
+	var reply apierrors.APIStatus
+	return errors.As(err, &reply) && reply.Status().Code < http.StatusInternalServerError && !apierrors.IsAlreadyExists(err)
 }
 
 func (r *Runner) pinnedPod(ctx context.Context, job Job) (*v1.Pod, error) {

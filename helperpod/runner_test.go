@@ -145,6 +145,24 @@ func TestRefusedCreateIsNotUnknown(t *testing.T) {
 	}
 }
 
+func TestPodMayExistAfterAServerError(t *testing.T) {
+	for _, failure := range []error{
+		apierrors.NewInternalError(errors.New("failed calling webhook")),
+		apierrors.NewServiceUnavailable("etcd leader changed"),
+		apierrors.NewAlreadyExists(v1.Resource("pods"), "helper"),
+	} {
+		s := newStage(t, nil)
+		s.client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			s.must(s.client.Tracker().Add(action.(clienttesting.CreateAction).GetObject()))
+			return true, nil, failure
+		})
+		_, err := s.run(t.Context(), job())
+		if !errors.Is(err, helperpod.ErrUnknown) || !strings.Contains(err.Error(), failure.Error()) || len(s.podNames()) > 0 {
+			t.Errorf("got %v, and pods %v", err, s.podNames())
+		}
+	}
+}
+
 func TestPodIsRemovedThoughTheAPIServerFalters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, back := newStage(t, nil), time.Now().Add(time.Minute)
