@@ -15,7 +15,33 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-const maxPatternBytes = 1024
+const (
+	maxPatternBytes = 1024
+	// maxTextBytes is the most that one function may return. It is more than any directory can use.
+	maxTextBytes = 4096
+)
+
+// boundedFuncs replace the built-in functions whose result can be longer than their
+// arguments. A short chain of those could double a text until no memory is left.
+var boundedFuncs = template.FuncMap{
+	"printf":   func(format string, args ...any) (string, error) { return bound(fmt.Sprintf(format, args...)) },
+	"print":    bounded(fmt.Sprint),
+	"println":  bounded(fmt.Sprintln),
+	"html":     bounded(template.HTMLEscaper),
+	"js":       bounded(template.JSEscaper),
+	"urlquery": bounded(template.URLQueryEscaper),
+}
+
+func bounded(format func(...any) string) func(...any) (string, error) {
+	return func(args ...any) (string, error) { return bound(format(args...)) }
+}
+
+func bound(text string) (string, error) {
+	if len(text) > maxTextBytes {
+		return "", fmt.Errorf("its result is longer than %d bytes", maxTextBytes)
+	}
+	return text, nil
+}
 
 // Pattern is a Go template over a claim.
 type Pattern struct {
@@ -34,7 +60,7 @@ func ParsePattern(text string) (*Pattern, error) {
 	if len(text) > maxPatternBytes {
 		return nil, fmt.Errorf("must be at most %d bytes long", maxPatternBytes)
 	}
-	parsed, err := template.New("pattern").Option("missingkey=zero").Parse(strings.TrimRight(text, "/"))
+	parsed, err := template.New("pattern").Funcs(boundedFuncs).Option("missingkey=zero").Parse(strings.TrimRight(text, "/"))
 	if err == nil && parsed.Tree != nil && canLoop(parsed.Root) {
 		err = errors.New("range and template are not allowed")
 	}

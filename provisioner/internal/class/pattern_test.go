@@ -46,6 +46,16 @@ func TestBadDirectoryIsNamedWithItsRule(t *testing.T) {
 	}
 }
 
+func TestPatternCannotDoubleItsTextWithoutEnd(t *testing.T) {
+	for _, step := range []string{`printf "%s%s" $x $x`, "print $x $x", "println $x $x", "html $x $x", "js $x $x", "urlquery $x $x"} {
+		pattern := `{{$x := "a"}}` + strings.Repeat("{{$x = "+step+"}}", 16) + "{{.PVName}}"
+		_, err := mustParse(t, parameters{"pathPattern": pattern}).Dir("pvc-1", claim("data", ""))
+		if err == nil || !strings.Contains(err.Error(), "longer than 4096 bytes") {
+			t.Errorf("%s: got %v", step, err)
+		}
+	}
+}
+
 // staysInside says whether a directory came of the input, and fails if that is not below the base path.
 func staysInside(t *testing.T, pattern, name, annotation string) (rendered bool) {
 	t.Helper()
