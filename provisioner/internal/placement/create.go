@@ -22,6 +22,8 @@ type Order struct {
 	Dir    string
 	// Source is set for a clone.
 	Source *task.Location
+	// Leaving are the volumes that no longer count as siblings.
+	Leaving []string
 }
 
 // CreateJob returns the job that makes the volume on the inventory's node.
@@ -42,6 +44,7 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 		Group:         c.Group,
 		Mode:          c.Mode,
 		Siblings:      siblingGroup(order.Claim),
+		Leaving:       order.Leaving,
 		RequireSpread: c.RequireSpread,
 		Overcommit:    c.Overcommit,
 		RequireMount:  c.RequireMount,

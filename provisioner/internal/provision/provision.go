@@ -136,11 +136,12 @@ func (c *Creator) create(ctx context.Context, r request) (*v1.PersistentVolume, 
 }
 
 func (c *Creator) job(r request) (dispatch.Job, error) {
-	order := placement.Order{Volume: r.PVName, Claim: r.PVC, Class: r.class, Dir: r.dir}
+	surveyor := placement.Surveyor{Cluster: c.Cluster, Classes: c.Classes}
+	order := placement.Order{Volume: r.PVName, Claim: r.PVC, Class: r.class, Dir: r.dir, Leaving: surveyor.Leaving(r.SelectedNode, r.PVC)}
 	if r.source != nil {
 		order.Source = &r.source.Location
 	}
-	job, err := placement.Surveyor{Cluster: c.Cluster, Classes: c.Classes}.Inventory(r.SelectedNode).CreateJob(order)
+	job, err := surveyor.Inventory(r.SelectedNode).CreateJob(order)
 	if r.source != nil {
 		job.Check = func(ctx context.Context) error { return r.source.Hold(ctx, c.Cluster) }
 	}
