@@ -98,7 +98,12 @@ func (d *Deleter) removeData(ctx context.Context, pv *v1.PersistentVolume) error
 			return d.checkUnshared(pv, removal.Node)
 		},
 	}
-	if _, err := d.Dispatcher.Do(ctx, job); err != nil {
+	_, err = d.Dispatcher.Do(ctx, job)
+	if errors.Is(err, errNotDue) && !errors.Is(d.checkReleased(ctx, pv), errNotDue) {
+		// That was the outcome of an earlier asking, and the PV has become due again since.
+		_, err = d.Dispatcher.Do(ctx, job)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot delete %s on node %s: %w", path, removal.Node.Name, err)
 	}
 	return nil
