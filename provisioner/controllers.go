@@ -10,10 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
@@ -112,10 +109,7 @@ func (c *controllers) build(ctx context.Context) (err error) {
 	if c.owners, err = c.deploymentAsOwner(ctx); err != nil {
 		return err
 	}
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
-	broadcaster.StartStructuredLogging(0)
-	broadcaster.StartRecordingToSink(&corev1.EventSinkImpl{Interface: c.cluster.Client.CoreV1().Events(metav1.NamespaceAll)})
-	c.events = broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: names.Provisioner})
+	c.events = newRecorder(ctx, c.cluster.Client)
 	shortcut, err := c.shortcut(ctx)
 	if err != nil {
 		return err
@@ -147,7 +141,7 @@ func (c *controllers) build(ctx context.Context) (err error) {
 	return errors.Join(
 		c.add(c.sweeper, err),
 		metrics.Register(c.registry, c.dispatcher, surveyor, c.sweeper),
-		c.add(newLibraryController(ctx, c.cluster, volumes, old), nil),
+		c.add(newLibraryController(ctx, c.cluster, c.events, volumes, old), nil),
 		c.add(nodepick.NewPinnedPods(c.cluster, classes)),
 		c.add(clone.NewReleaser(c.cluster)),
 		c.add(resize.New(surveyor, c.dispatcher, c.events)),

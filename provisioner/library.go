@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
 
@@ -25,13 +26,15 @@ type libraryProvisioner struct {
 }
 
 // newLibraryController takes a nil takeover if no provisioner is being replaced.
-func newLibraryController(ctx context.Context, c *cluster.Cluster, volumes controller.BlockProvisioner, old *takeover.Takeover) *controller.ProvisionController {
+func newLibraryController(
+	ctx context.Context, c *cluster.Cluster, events record.EventRecorder, volumes controller.BlockProvisioner, old *takeover.Takeover,
+) *controller.ProvisionController {
 	var informer cache.SharedInformer = keepNewerInformer{c.Volumes.Informer()}
 	var oldNames []string
 	if old != nil {
 		volumes, informer, oldNames = old.Wrap(volumes), old.Screen(informer), []string{old.Provisioner}
 	}
-	return controller.NewProvisionController(klog.FromContext(ctx), c.Client, names.Provisioner, volumes,
+	return controller.NewProvisionController(klog.FromContext(ctx), savingClient{c.Client, events}, names.Provisioner, tellChangedCauses(volumes, events),
 		controller.AdditionalProvisionerNames(oldNames),
 		controller.ClaimsInformer(c.Claims.Informer()),
 		controller.VolumesInformer(informer),

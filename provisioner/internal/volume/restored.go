@@ -8,7 +8,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
-// restoreGap is far longer than saving a new PV takes. A slow save or a skewed
+// restoreGap is far longer than one try to save a new PV takes. A skewed
 // clock errs on the safe side: the PV is kept until it has been Bound.
 const restoreGap = 30 * time.Second
 
@@ -19,4 +19,11 @@ func AwaitsClaim(pv *v1.PersistentVolume) bool {
 	// The mark is the PV's UID, so one that a backup brought along does not count.
 	return err == nil && pv.CreationTimestamp.Sub(v.ProvisionedAt) > restoreGap &&
 		pv.Annotations[names.SeenBound] != string(pv.UID)
+}
+
+// Redated returns a copy of a PV that New made, with another time of provisioning.
+func Redated(pv *v1.PersistentVolume, at time.Time) *v1.PersistentVolume {
+	pv = pv.DeepCopy()
+	pv.Annotations[names.ProvisionedAt] = at.UTC().Format(time.RFC3339)
+	return pv
 }
