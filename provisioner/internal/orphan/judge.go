@@ -3,6 +3,8 @@ package orphan
 import (
 	"context"
 	"fmt"
+	"path"
+	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,7 +19,7 @@ import (
 type verdict int
 
 const (
-	// inUse: the volume has its PV, or its claim may yet get one.
+	// inUse: a PV uses the directory, or its claim may yet get one.
 	inUse verdict = iota
 	// wanted: an orphan that a claim names, so its PV may be on its way back from a backup.
 	wanted
@@ -35,9 +37,12 @@ func Owns(pv *v1.PersistentVolume, location task.Location) bool {
 
 // judge reads live. It reads the claim first: a PV is made before its claim is
 // bound, so the other order could miss both the PV and the claim's wait.
-func (s *Sweeper) judge(ctx context.Context, node string, found task.Volume) (verdict, error) {
+func (s *Sweeper) judge(ctx context.Context, node *v1.Node, found task.Volume) (verdict, error) {
+	if s.isPointedInto(node, path.Join(found.Base, found.Dir)) {
+		return inUse, nil
+	}
 	// Listed before the claim is read, so that no change after the read goes unnoticed.
-	s.waiting.add(found.Volume, node)
+	s.waiting.add(found.Volume, node.Name)
 	claim, err := s.cluster.Client.CoreV1().PersistentVolumeClaims(found.Claim.Namespace).Get(ctx, found.Claim.Name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return inUse, fmt.Errorf("read the claim of %s: %w", found.Volume, err)
@@ -46,7 +51,7 @@ func (s *Sweeper) judge(ctx context.Context, node string, found task.Volume) (ve
 	if claimExists && claim.Spec.VolumeName == "" && volumeNameOf(claim) == found.Volume {
 		return inUse, nil
 	}
-	s.waiting.remove(found.Volume, node)
+	s.waiting.remove(found.Volume, node.Name)
 
 	pv, err := s.cluster.Client.CoreV1().PersistentVolumes().Get(ctx, found.Volume, metav1.GetOptions{})
 	switch {
@@ -60,6 +65,13 @@ func (s *Sweeper) judge(ctx context.Context, node string, found task.Volume) (ve
 		return wanted, nil
 	}
 	return unwanted, nil
+}
+
+// isPointedInto says whether any PV, such as a hand-written one, uses the directory or a part of it.
+func (s *Sweeper) isPointedInto(node *v1.Node, dir string) bool {
+	return slices.ContainsFunc(s.cluster.VolumesOn(node), func(pv *v1.PersistentVolume) bool {
+		return task.Within(volume.PathOf(pv), dir)
+	})
 }
 
 // volumeNameOf is the name that the provisioner library gives a claim's PV.

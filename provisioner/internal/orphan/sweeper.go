@@ -6,11 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
@@ -22,6 +23,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/placement"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 // Sweeper scans a node when asked to, and never on a timer.
@@ -33,15 +35,19 @@ type Sweeper struct {
 	loop       *loop.Loop[string]
 	waiting    waitList
 	absent     absentDisks
+	tallies    tallies
 
-	mu     sync.Mutex
-	counts map[string]int
+	mu sync.Mutex
+	// orphans are the paths that the last scan of each node left alone.
+	orphans map[string][]string
 }
 
 // NewSweeper starts to collect work, which Run does.
 func NewSweeper(surveyor placement.Surveyor, dispatcher *dispatch.Dispatcher, events record.EventRecorder) (*Sweeper, error) {
-	s := &Sweeper{cluster: surveyor.Cluster, surveyor: surveyor, dispatcher: dispatcher, events: events, counts: map[string]int{}}
+	s := &Sweeper{cluster: surveyor.Cluster, surveyor: surveyor, dispatcher: dispatcher, events: events, orphans: map[string][]string{}}
+	s.tallies = tallies{onQuiet: s.sweepIfTallyChanged, byNode: map[string]*tally{}}
 	s.loop = loop.New("orphans", s.sweep)
+	dispatcher.Observe(s.tallies.note)
 	dispatcher.Observe(func(report dispatch.Report) {
 		creates := report.Work == dispatch.WorkCreate || report.Work == dispatch.WorkClone
 		if s.absent.note(report) || creates && mayHaveRun(report.Err) {
@@ -63,8 +69,10 @@ func NewSweeper(surveyor placement.Surveyor, dispatcher *dispatch.Dispatcher, ev
 		}),
 		loop.OnDelete(s.cluster.Nodes.Informer(), func(node *v1.Node) {
 			s.absent.forget(node.Name)
+			s.tallies.forget(node.Name)
 			s.Sweep(node.Name)
 		}),
+		loop.OnChange(s.cluster.Volumes.Informer(), s.sweepIfAdopted),
 		s.sweepReturningNodes(),
 	)
 }
@@ -102,7 +110,20 @@ func (s *Sweeper) SweepInterrupted() {
 func (s *Sweeper) Counts() map[string]int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.counts)
+	counts := make(map[string]int, len(s.orphans))
+	for node, orphans := range s.orphans {
+		counts[node] = len(orphans)
+	}
+	return counts
+}
+
+// sweepIfAdopted keeps the counts true when an orphan gets a PV.
+func (s *Sweeper) sweepIfAdopted(pv *v1.PersistentVolume) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if node := pv.Annotations[names.Node]; slices.Contains(s.orphans[node], volume.PathOf(pv)) {
+		s.Sweep(node)
+	}
 }
 
 // Run works until ctx ends.
@@ -113,7 +134,7 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.counts, nodeName)
+		delete(s.orphans, nodeName)
 		return nil //nolint:nilerr // A node that is gone has no orphans.
 	}
 	inventory := s.surveyor.Inventory(node)
@@ -124,15 +145,19 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 		return fmt.Errorf("scan: %w", err)
 	}
 
-	// All at once, so that the removals share a helper.
+	// Enough at once for the removals to fill a helper. More would crowd out other requests, the Lease's too.
 	kept, problems := make([]bool, len(scan.Volumes)), make([]error, len(scan.Volumes))
-	var settling sync.WaitGroup
+	var settling errgroup.Group
+	settling.SetLimit(task.MaxTasks)
 	for i, found := range scan.Volumes {
 		if pv, err := s.cluster.Volumes.Lister().Get(found.Volume); err != nil || !Owns(pv, found.Location) {
-			settling.Go(func() { kept[i], problems[i] = s.settle(ctx, node, found, inventory.Bases(found.Base)) })
+			settling.Go(func() error {
+				kept[i], problems[i] = s.settle(ctx, node, found, inventory.Bases(found.Base))
+				return nil
+			})
 		}
 	}
-	settling.Wait()
+	_ = settling.Wait() // Each keeps its own error.
 
 	var orphans []string
 	for i, found := range scan.Volumes {
@@ -146,7 +171,7 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 
 // settle removes the volume if it is an orphan that holds nothing, and says whether an orphan is left.
 func (s *Sweeper) settle(ctx context.Context, node *v1.Node, found task.Volume, bases []task.Base) (kept bool, err error) {
-	verdict, err := s.judge(ctx, node.Name, found)
+	verdict, err := s.judge(ctx, node, found)
 	if err != nil || verdict == inUse {
 		return false, err
 	}
@@ -156,7 +181,7 @@ func (s *Sweeper) settle(ctx context.Context, node *v1.Node, found task.Volume, 
 	_, err = s.dispatcher.Do(ctx, dispatch.Job{
 		Node: node.Name, Key: "prune " + found.Volume + " " + found.Base, Task: task.Task{Prune: &found.Location}, Bases: bases,
 		Check: func(ctx context.Context) error {
-			verdict, err := s.judge(ctx, node.Name, found)
+			verdict, err := s.judge(ctx, node, found)
 			if err == nil && verdict != unwanted {
 				return errors.New("the volume is wanted after all")
 			}
@@ -175,7 +200,7 @@ func (s *Sweeper) settle(ctx context.Context, node *v1.Node, found task.Volume, 
 
 func (s *Sweeper) report(node *v1.Node, orphans []string, disks map[string]task.Disk) {
 	s.mu.Lock()
-	s.counts[node.Name] = len(orphans)
+	s.orphans[node.Name] = orphans
 	s.mu.Unlock()
 	if len(orphans) > 0 {
 		s.events.Eventf(node, v1.EventTypeWarning, names.ReasonOrphansFound,

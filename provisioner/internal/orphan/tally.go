@@ -1,0 +1,84 @@
+package orphan
+
+import (
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+)
+
+// quietPeriod is far longer than the PVs take to catch up with what a helper has done.
+const quietPeriod = 30 * time.Second
+
+// tallies finds orphans without a scan. Every helper tells how much its disks have
+// reserved, and once a node is quiet, what its PVs do not account for is an orphan's.
+type tallies struct {
+	// onQuiet is called when no helper has ended on the node for quietPeriod.
+	onQuiet func(node string)
+
+	mu     sync.Mutex
+	byNode map[string]*tally
+}
+
+// tally holds bytes by disk id.
+type tally struct {
+	quiet *time.Timer
+	// reserved is what helpers have told since the last comparison, and surplus what that found.
+	reserved, surplus map[string]int64
+}
+
+func (t *tallies) note(report dispatch.Report) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	node := t.byNode[report.Node]
+	if node == nil {
+		node = &tally{reserved: map[string]int64{}, surplus: map[string]int64{}}
+		node.quiet = time.AfterFunc(quietPeriod, func() { t.onQuiet(report.Node) })
+		t.byNode[report.Node] = node
+	}
+	node.quiet.Reset(quietPeriod)
+	for _, disk := range report.Disks {
+		if disk.ID != "" {
+			node.reserved[disk.ID] = disk.Reserved
+		}
+	}
+}
+
+// compare says whether orphans have come or gone on the node, which has these PVs.
+func (t *tallies) compare(nodeName string, pvs []*v1.PersistentVolume) (changed bool) {
+	accounted := map[string]int64{}
+	for _, pv := range pvs {
+		if v, err := volume.Read(pv); err == nil {
+			accounted[v.Disk.ID] += pv.Spec.Capacity.Storage().Value()
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	node := t.byNode[nodeName]
+	if node == nil {
+		return false
+	}
+	for id, reserved := range node.reserved {
+		if surplus := max(0, reserved-accounted[id]); surplus != node.surplus[id] {
+			node.surplus[id], changed = surplus, true
+		}
+	}
+	clear(node.reserved)
+	return changed
+}
+
+func (t *tallies) forget(node string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byNode, node)
+}
+
+func (s *Sweeper) sweepIfTallyChanged(nodeName string) {
+	node, err := s.cluster.Nodes.Lister().Get(nodeName)
+	if err == nil && s.tallies.compare(nodeName, s.cluster.VolumesOn(node)) {
+		s.Sweep(nodeName)
+	}
+}
