@@ -103,6 +103,8 @@ type connection struct {
 	dead       atomic.Bool
 	// away fails every request for now.
 	away atomic.Bool
+	// refusesVolumes is an admission policy that lets no PV be created.
+	refusesVolumes atomic.Bool
 	// lag delays the watches of claims and PVs, so that the caches are behind.
 	lag      atomic.Int64
 	requests atomic.Int64
@@ -116,6 +118,9 @@ func (s *apiServer) connect() *connection {
 			return true, nil, errUnreachable
 		}
 		c.requests.Add(1)
+		if c.refusesVolumes.Load() && action.Matches("create", "persistentvolumes") {
+			return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("denied by a policy"))
+		}
 		if action.GetVerb() != "get" && action.GetVerb() != "list" && c.writesLeft.Add(-1) == 0 {
 			c.dead.Store(true)
 		}
@@ -127,15 +132,16 @@ func (s *apiServer) connect() *connection {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		source, err := s.Watch(action.GetResource(), action.GetNamespace(), action.(clienttesting.WatchActionImpl).ListOptions)
-		if err != nil || action.GetResource().Resource == "pods" {
-			return true, source, err
+		if err != nil {
+			return true, nil, err
 		}
-		return true, c.delayed(source), nil
+		return true, c.relay(source, action.GetResource().Resource != "pods"), nil
 	})
 	return c
 }
 
-func (c *connection) delayed(source watch.Interface) watch.Interface {
+// relay sends copies: the fake starts a watch with the very objects that it stores, and informers trim what they get.
+func (c *connection) relay(source watch.Interface, lags bool) watch.Interface {
 	events := make(chan watch.Event)
 	proxy := watch.NewProxyWatcher(events)
 	go func() {
@@ -143,9 +149,11 @@ func (c *connection) delayed(source watch.Interface) watch.Interface {
 		for {
 			select {
 			case event := <-source.ResultChan():
-				time.Sleep(time.Duration(c.lag.Load()))
+				if lags {
+					time.Sleep(time.Duration(c.lag.Load()))
+				}
 				select {
-				case events <- event:
+				case events <- *event.DeepCopy():
 				case <-proxy.StopChan():
 				}
 			case <-proxy.StopChan():

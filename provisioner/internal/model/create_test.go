@@ -1,6 +1,7 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -174,6 +175,33 @@ func TestStopLetsARunningHelperFinish(t *testing.T) {
 		w.stop()
 		if len(w.volumes()) != 1 || len(w.pods()) > 0 {
 			w.t.Errorf("want the slow claim's PV and no helper, got %d PVs and %d helpers", len(w.volumes()), len(w.pods()))
+		}
+	})
+}
+
+func TestRefusedVolumeIsToldOfAndDoesNotLookRestored(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.controller.refusesVolumes.Store(true)
+		w.addClaim("data", plainClass, on("n1"))
+		w.awaitEvent("data", "denied by a policy", 5*time.Second)
+		w.deleteClaim("data")
+		w.pass(2 * time.Minute)
+		w.controller.refusesVolumes.Store(false)
+		w.pass(time.Minute)
+		if err := errors.Join(w.unsettled(), w.leaks()); err != nil {
+			w.t.Error(err)
+		}
+	})
+}
+
+func TestSuccessorGetsTheDiskOfTheSiblingThatIsLeaving(t *testing.T) {
+	labelled := func(claim *v1.PersistentVolumeClaim) { claim.Labels = map[string]string{"app": "db"} }
+	inWorld(t, 1, func(w *world) {
+		w.provision("stays", poolClass, on("n1"), labelled)
+		old := w.provision("renewed", poolClass, on("n1"), labelled, gibibytes(3))
+		w.deleteClaim("renewed")
+		if base := w.provision("renewed-2", poolClass, on("n1"), labelled).Annotations[names.BasePath]; base != old.Annotations[names.BasePath] {
+			w.t.Errorf("the successor is on %s, beside the sibling that stays", base)
 		}
 	})
 }

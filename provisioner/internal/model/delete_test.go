@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
@@ -34,12 +33,7 @@ func TestChangeOfMindWhileADeleteIsQueuedKeepsTheData(t *testing.T) {
 		"made Available": func(w *world, pv *v1.PersistentVolume) {
 			w.editVolume(pv.Name, func(pv *v1.PersistentVolume) { pv.Spec.ClaimRef, pv.Status.Phase = nil, v1.VolumeAvailable })
 		},
-		"given a second PV": func(w *world, pv *v1.PersistentVolume) {
-			static := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "static"}}
-			static.Spec.Local, static.Spec.NodeAffinity = pv.Spec.Local, pv.Spec.NodeAffinity
-			_, err := w.volumesAPI().Create(w.t.Context(), static, metav1.CreateOptions{})
-			w.must(err)
-		},
+		"given a second PV": (*world).addStaticVolume,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 1, func(w *world) {
@@ -151,4 +145,24 @@ func TestOnlyADeleteUnderPressureWithAFreeSlotIsCritical(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestVolumeSetToRetainAndBackIsDeleted(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.provision("ahead", plainClass, on("n1"))
+		pv := w.provision("data", plainClass, on("n1"))
+		w.nodes["n1"].kubeletDown = true
+		w.deleteClaim("ahead")
+		w.pass(2 * time.Second)
+		w.deleteClaim("data")
+		w.awaitEvent(pv.Name, "still waiting for helper pod", 10*time.Second)
+		// The queued delete is withdrawn while nobody waits for its outcome.
+		w.retain(pv.Name)
+		w.nodes["n1"].kubeletDown = false
+		w.pass(time.Minute)
+		w.editVolume(pv.Name, func(pv *v1.PersistentVolume) {
+			pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimDelete
+		})
+		w.awaitGone(pv, time.Minute)
+	})
 }

@@ -147,7 +147,7 @@ func (h *history) changeTaints(dice *rand.Rand) {
 }
 
 func (h *history) harmAHelper(dice *rand.Rand) {
-	fate := pick(dice, []mishap{killed, killed, mute, vanishes, late})
+	fate := pick(dice, []mishap{killed, killed, mute, vanishes, late, pulledTooLate})
 	h.mishaps = append(h.mishaps, fate)
 	h.mayHideOrphans = h.mayHideOrphans || fate == late
 }
@@ -236,10 +236,10 @@ func (h *history) heal() {
 }
 
 // provokeScans restarts the controller with a helper left behind on each node.
-func (h *history) provokeScans() {
-	h.kill()
+func (w *world) provokeScans() {
+	w.kill()
 	for _, node := range nodeNames {
-		h.must(h.api.Add(&v1.Pod{
+		w.must(w.api.Add(&v1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: helperNamespace, Name: "left-on-" + node, Labels: map[string]string{names.HelperLabel: names.ByController},
 			},
@@ -247,5 +247,6 @@ func (h *history) provokeScans() {
 			Status: v1.PodStatus{Phase: v1.PodSucceeded},
 		}))
 	}
-	h.startController()
+	w.startController()
+	w.tick()
 }

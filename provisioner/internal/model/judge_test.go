@@ -44,6 +44,12 @@ func (w *world) dirOf(pv *v1.PersistentVolume) string {
 	return w.made[placed{pv.Name, pv.Annotations[names.DiskID]}]
 }
 
+// dirAtPathOf is what a pod would get now. It is not dirOf if another drive has been mounted there since.
+func (w *world) dirAtPathOf(pv *v1.PersistentVolume) string {
+	base := pv.Annotations[names.BasePath]
+	return w.nodes[pv.Annotations[names.Node]].bays[base].visibleDir() + strings.TrimPrefix(pv.Spec.Local.Path, base)
+}
+
 func (w *world) canary() string { return filepath.Join(w.root, "outside", "canary") }
 
 func (w *world) plantCanary() {
@@ -141,7 +147,7 @@ func (w *world) isInABay(dir string) bool {
 func (w *world) leaks() error {
 	accounted := sets.New[string]()
 	for _, pv := range w.volumes() {
-		accounted.Insert(w.dirOf(&pv))
+		accounted.Insert(w.dirOf(&pv), w.dirAtPathOf(&pv))
 	}
 	for at, dir := range w.made {
 		if w.precious[at.volume] == dir || strings.Contains(w.eventsOn(at.volume), "Dropped the PV") {

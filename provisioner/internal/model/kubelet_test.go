@@ -31,6 +31,8 @@ const (
 	vanishes mishap = "vanishes"
 	// late: its pod is deleted, and it does its work long afterwards.
 	late mishap = "is late"
+	// pulledTooLate: it is given up for lack of its image, and does its work as it is being removed.
+	pulledTooLate mishap = "gets its image too late"
 )
 
 type kubelet struct {
@@ -76,6 +78,10 @@ func (w *world) runHelper(node *v1.Node, pod *v1.Pod) {
 
 	message := ""
 	switch fate {
+	case pulledTooLate:
+		w.work(pod, -1)
+		w.setContainerState(pod, v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ErrImagePull"}})
+		return
 	case none:
 		message = w.work(pod, -1)
 	case killed:
@@ -89,10 +95,11 @@ func (w *world) runHelper(node *v1.Node, pod *v1.Pod) {
 		_ = w.admin.CoreV1().Pods(helperNamespace).Delete(w.t.Context(), pod.Name, metav1.DeleteOptions{})
 		return
 	}
-	end := &v1.ContainerStateTerminated{Message: message}
-	w.setStatus(pod, v1.PodStatus{
-		Phase: v1.PodRunning, ContainerStatuses: []v1.ContainerStatus{{Name: names.HelperContainer, State: v1.ContainerState{Terminated: end}}},
-	})
+	w.setContainerState(pod, v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Message: message}})
+}
+
+func (w *world) setContainerState(pod *v1.Pod, state v1.ContainerState) {
+	w.setStatus(pod, v1.PodStatus{Phase: v1.PodRunning, ContainerStatuses: []v1.ContainerStatus{{Name: names.HelperContainer, State: state}}})
 }
 
 func (w *world) setStatus(pod *v1.Pod, status v1.PodStatus) {

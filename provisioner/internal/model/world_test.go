@@ -210,10 +210,11 @@ func (w *world) pass(period time.Duration) {
 // await lets time pass until check has no complaint.
 func (w *world) await(limit time.Duration, check func() error) {
 	w.t.Helper()
-	for end := time.Now().Add(limit); check() != nil && time.Now().Before(end); {
+	err := check()
+	for end := time.Now().Add(limit); err != nil && time.Now().Before(end); err = check() {
 		w.tick()
 	}
-	if err := check(); err != nil {
+	if err != nil {
 		w.t.Fatalf("after %s: %v", limit, err)
 	}
 }
