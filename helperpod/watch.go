@@ -82,7 +82,7 @@ func (r *Runner) follow(ctx context.Context, pod *v1.Pod) <-chan *v1.Pod {
 	}, r.Client)
 
 	updates := make(chan *v1.Pod)
-	send := func(event watch.Event) (gone bool, _ error) {
+	send := func(event watch.Event) (gone bool, _ error) { //nolint:unparam // UntilWithSync sets the signature.
 		current, ok := event.Object.(*v1.Pod)
 		if !ok || current.UID != pod.UID {
 			return false, nil
@@ -118,7 +118,8 @@ func (r *Runner) startWarning(ctx context.Context, pod *v1.Pod) (string, error) 
 		FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String(),
 	})
 	if err != nil {
-		return "cannot read the pod's events: " + err.Error(), nil //nolint:nilerr // The pod may start regardless.
+		// The pod may start regardless.
+		return "cannot read the pod's events: " + err.Error(), nil
 	}
 	warning := ""
 	for _, event := range events.Items {

@@ -5,6 +5,7 @@ package quotaguest_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -78,12 +79,12 @@ func TestAnswerSurvivesAPowerCutAndADeadDiskIsNotAWipedOne(t *testing.T) {
 				d.Helper()
 				d.shutDown()
 				d.remount(false)
-				got := ""
+				var got strings.Builder
 				for _, v := range d.do(task.Task{Scan: &task.Scan{Volumes: true, Usage: true}}).Volumes {
-					got += fmt.Sprintf("%s %s %d %d; ", v.Volume, v.State, v.Bytes/mi, v.Used/mi)
+					fmt.Fprintf(&got, "%s %s %d %d; ", v.Volume, v.State, v.Bytes/mi, v.Used/mi)
 				}
-				if got != want {
-					d.Errorf("after the cut there is %q, want %q", got, want)
+				if got.String() != want {
+					d.Errorf("after the cut there is %q, want %q", got.String(), want)
 				}
 			}
 			location := d.create(d.order("a", false))

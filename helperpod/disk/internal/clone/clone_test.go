@@ -54,20 +54,21 @@ func describe(t *testing.T, top string) map[string]string {
 		check(t, err)
 		stat := lstat(t, path)
 		target, _ := os.Readlink(path)
-		text := fmt.Sprintf("mode %o owner %d:%d links %d device %d time %v target %q",
+		var text strings.Builder
+		fmt.Fprintf(&text, "mode %o owner %d:%d links %d device %d time %v target %q",
 			stat.Mode, stat.Uid, stat.Gid, stat.Nlink, stat.Rdev, stat.Mtim, target)
 		for _, name := range []string{"user.note", "user.empty", "security.capability"} {
 			value := make([]byte, 64)
 			if n, err := unix.Lgetxattr(path, name, value); err == nil {
-				text += fmt.Sprintf(" %s=%q", name, value[:n])
+				fmt.Fprintf(&text, " %s=%q", name, value[:n])
 			}
 		}
 		if entry.Type().IsRegular() {
 			content, err := os.ReadFile(path)
 			check(t, err)
-			text += fmt.Sprint(" content ", len(content), crc32.ChecksumIEEE(content))
+			fmt.Fprint(&text, " content ", len(content), crc32.ChecksumIEEE(content))
 		}
-		files[strings.TrimPrefix(path, top)] = text
+		files[strings.TrimPrefix(path, top)] = text.String()
 		return nil
 	}))
 	return files
