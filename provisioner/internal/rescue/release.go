@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -90,6 +91,9 @@ func (r Release) Do(ctx context.Context, client kubernetes.Interface) error {
 	if err != nil {
 		return err
 	}
+	if err := r.checkCovers(now); err != nil {
+		return fmt.Errorf("%w since the plan was shown, so claim %s is kept; run the command again", err, r.Claim.Name)
+	}
 	if err := claims.Delete(ctx, r.Claim.Name, *metav1.NewPreconditionDeleteOptions(string(r.Claim.UID))); err != nil {
 		return err
 	}
@@ -108,6 +112,27 @@ func (r Release) Do(ctx context.Context, client kubernetes.Interface) error {
 		return fmt.Errorf("claim %s is deleted and has not gone; look at its finalizers: %w", r.Claim.Name, err)
 	}
 	return now.deletePods(ctx, client, false)
+}
+
+// checkCovers fails if the later plan would cost anything that this one does not show.
+func (r Release) checkCovers(later Release) error {
+	if later.Volume.UID != r.Volume.UID || later.Volume.Spec.PersistentVolumeReclaimPolicy != r.Volume.Spec.PersistentVolumeReclaimPolicy {
+		return fmt.Errorf("PV %s has changed", r.Volume.Name)
+	}
+	for _, pod := range later.Pods {
+		if !slices.ContainsFunc(r.Pods, func(shown v1.Pod) bool { return shown.Name == pod.Name && makerOf(&shown) == makerOf(&pod) }) {
+			return fmt.Errorf("pod %s has come to use the volume", pod.Name)
+		}
+	}
+	return nil
+}
+
+// makerOf is the same for a StatefulSet's pod and its successor, which appears when the first of several claims is released.
+func makerOf(pod *v1.Pod) types.UID {
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		return owner.UID
+	}
+	return pod.UID
 }
 
 func (r Release) deletePods(ctx context.Context, client kubernetes.Interface, withNode bool) error {

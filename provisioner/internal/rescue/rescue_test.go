@@ -156,10 +156,42 @@ func TestReleaseRefusesANodeThatMayBeAlive(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client := fake.NewClientset(append(v.objects, claim("pvc-1"), pv("pvc-1", "a", "disk", "data"))...)
 			// As if the plan had been shown while the node was gone.
-			v.check(t, Release{Claim: claim("pvc-1")}.Do(t.Context(), client))
+			shown := Release{Claim: claim("pvc-1"), Volume: pv("pvc-1", "a", "disk", "data"), Pods: []v1.Pod{*pod("a", uses)}}
+			v.check(t, shown.Do(t.Context(), client))
 			_, err := client.CoreV1().PersistentVolumeClaims("shop").Get(t.Context(), "data", metav1.GetOptions{})
 			if kept := err == nil; kept != (v.refusal != "") {
 				t.Errorf("claim kept: %v", kept)
+			}
+		})
+	}
+}
+
+func TestReleaseDoesNoMoreThanWasShown(t *testing.T) {
+	uses := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}
+	for name, test := range map[string]struct {
+		change  func(*v1.PersistentVolume, *v1.Pod)
+		refusal string
+	}{
+		"the pod's successor": {func(_ *v1.PersistentVolume, p *v1.Pod) { p.UID = "next" }, ""},
+		"another pod":         {func(_ *v1.PersistentVolume, p *v1.Pod) { p.Name = "other" }, "pod other has come to use"},
+		"a bare namesake":     {func(_ *v1.PersistentVolume, p *v1.Pod) { p.UID, p.OwnerReferences = "next", nil }, "pod db has come to use"},
+		"another PV":          {func(pv *v1.PersistentVolume, _ *v1.Pod) { pv.UID = "other" }, "has changed"},
+		"another policy": {
+			func(pv *v1.PersistentVolume, _ *v1.Pod) {
+				pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimDelete
+			}, "has changed",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			livePV, livePod := pv("pvc-1", "a", "disk", "data"), pod("a", uses)
+			livePod.OwnerReferences = []metav1.OwnerReference{{UID: "set", Controller: new(true)}}
+			shown := Release{Claim: claim("pvc-1"), Volume: livePV.DeepCopy(), Pods: []v1.Pod{*livePod.DeepCopy()}}
+			test.change(livePV, livePod)
+			client := fake.NewClientset(claim("pvc-1"), livePV, livePod)
+			given(test.refusal).check(t, shown.Do(t.Context(), client))
+			_, err := client.CoreV1().Pods("shop").Get(t.Context(), livePod.Name, metav1.GetOptions{})
+			if kept := err == nil; kept != (test.refusal != "") {
+				t.Errorf("pod kept: %v", kept)
 			}
 		})
 	}
