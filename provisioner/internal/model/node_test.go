@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"testing/synctest"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -82,6 +83,8 @@ func (w *world) registerNode(name string) {
 		},
 	}, metav1.CreateOptions{})
 	w.must(err)
+	// Or the controller could hear of a claim for the node first.
+	synctest.Wait()
 }
 
 func (w *world) deleteNode(name string) {
@@ -103,6 +106,7 @@ func (w *world) editNode(name string, edit func(*v1.Node)) {
 		edit(node)
 		_, err := w.admin.CoreV1().Nodes().Update(w.t.Context(), node, metav1.UpdateOptions{})
 		w.must(err)
+		synctest.Wait()
 	}
 }
 

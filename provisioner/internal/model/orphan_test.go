@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -64,6 +65,11 @@ func TestAfterACrashOnlyEmptyUnwantedOrphansAreRemoved(t *testing.T) {
 		}
 		if len(w.pods()) > 0 {
 			w.t.Error("a helper is left")
+		}
+		for _, helper := range w.helpersFor("delete") {
+			if slices.Contains(volumesIn(helper), filled.Name) {
+				w.t.Error("a helper was sent to remove an orphan that holds data")
+			}
 		}
 	})
 }
@@ -200,5 +206,25 @@ func TestHelperThatRanThoughItWasGivenUpLeaksNothing(t *testing.T) {
 		w.awaitEvent("data", "cannot get its image", 10*time.Second)
 		w.deleteClaim("data")
 		w.awaitEvent("n1", "_shop_data, which held nothing", 10*time.Second)
+	})
+}
+
+func TestOrphanThatIsClaimedWhileItsRemovalIsQueuedIsKept(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		pv := w.provision("data", retainClass, on("n1"))
+		w.provision("ahead", plainClass, on("n1"))
+		w.empty(pv)
+		w.deleteClaim("data")
+		w.forgetVolume(pv)
+		// The scan ends while the helper of this delete is still to run.
+		w.nodes["n1"].kubeletDown = true
+		w.provokeScans()
+		scan := w.pods()[0]
+		w.deleteClaim("ahead")
+		w.tick()
+		w.step(func() { w.runHelper(w.node("n1"), &scan) })
+		w.addClaim("again", retainClass, func(claim *v1.PersistentVolumeClaim) { claim.Spec.VolumeName = pv.Name })
+		w.nodes["n1"].kubeletDown = false
+		w.awaitEvent("n1", "Directories without a PV are left alone (1,", 10*time.Second)
 	})
 }
