@@ -78,6 +78,7 @@ helper:
   startTimeout: 30s
 `)).Containers[0].Args
 	want := []string{
+		"--answer-ip=$(POD_IP)",
 		"--deployment=anynode",
 		"--forbidden-taints=one,example.com/two",
 		"--gone-grace-period=0s",
