@@ -37,6 +37,9 @@ linters:
     presets:
       # Errors of Close, Flush and printing.
       - std-error-handling
+    rules:
+      # A test reads better when each step names the claim that it acts on.
+      - {path: _test\.go, linters: [unparam], text: always receives}
 
 formatters:
   enable: [gofmt, goimports]

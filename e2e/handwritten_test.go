@@ -40,8 +40,8 @@ func TestHandWrittenPVsAreLeftOneDriveAtATime(t *testing.T) {
 		class.Provisioner, class.Parameters = "kubernetes.io/no-provisioner", nil
 	})
 	claims := []string{"data0", "data1"}
-	serve := func(script string) string {
-		return s.RunPod("server", script, harness.Mount(claims[0], "/export0"), harness.Mount(claims[1], "/export1"), s.ScheduleTo(node))
+	serve := func(script string) {
+		s.RunPod("server", script, harness.Mount(claims[0], "/export0"), harness.Mount(claims[1], "/export1"), s.ScheduleTo(node))
 	}
 	for i, claim := range claims {
 		writePVByHand(s.Scenario, class, drives[i])

@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -99,12 +100,8 @@ func (o oldInstall) volume(claim, class, node string, shape oldShape) harness.Vo
 		},
 	}
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, "pv.kubernetes.io/provisioned-by", o.provisioner)
-	for key, value := range shape.annotations {
-		pv.Annotations[key] = value
-	}
-	for key, value := range shape.labels {
-		pv.Labels[key] = value
-	}
+	maps.Copy(pv.Annotations, shape.annotations)
+	maps.Copy(pv.Labels, shape.labels)
 	path := strings.Replace(shape.path, "PV", pv.Name, 1)
 	if shape.local {
 		pv.Spec.Local = &corev1.LocalVolumeSource{Path: path}

@@ -32,7 +32,7 @@ func mustParse(t *testing.T, p parameters) *class.Class {
 
 func TestClassAsPeopleTypeIt(t *testing.T) {
 	got := mustParse(t, parameters{
-		"Paths": "/mnt/a/,\r\n /mnt//b ,\n", " VolumeType ": "HostPath\n", "MODE": "2770", "owner": " 1000", "Group": "2000",
+		"Paths": "/mnt/a/,\r\n /mnt//b ,\n", " VolumeType ": "HostPath\n", "MODE": "2770", "owner": " 1000", "Group": "2000", //nolint:gocritic // As typed.
 		"nodeaffinitykey": "hds-name", "spread": "Required", "requireMount": "True", "overcommit": "1.5", "quota": "Enforce",
 		"pathPattern": "",
 	})
@@ -84,7 +84,7 @@ func TestBadValueIsNamedWithItsRule(t *testing.T) {
 		{"overcommit", "NaN", "ratio"},
 		{"overcommit", "0", "ratio"},
 		{"pathPattern", "{{ .PVName", "must be a Go template"},
-		{"pathPattern", "{{ .PVC.Nmae }}", "Nmae"},
+		{"pathPattern", "{{ .PVC.Title }}", "Title"},
 		{"pathPattern", "{{ if true }}{{ range 9999999999 }}{{ end }}{{ end }}", "range and template are not allowed"},
 		{"pathPattern", strings.Repeat("a", 1025), "at most 1024 bytes"},
 	} {

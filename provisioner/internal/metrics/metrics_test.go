@@ -30,10 +30,11 @@ func expect(t *testing.T, collector prometheus.Collector, prefix string, want se
 	got := series{}
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
-			key := family.GetName()
+			words := []string{family.GetName()}
 			for _, label := range metric.GetLabel() {
-				key += " " + label.GetValue()
+				words = append(words, label.GetValue())
 			}
+			key := strings.Join(words, " ")
 			value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetHistogram().GetSampleSum()
 			if strings.HasPrefix(key, prefix) && (value != 0 || metric.GetGauge() != nil) {
 				got[strings.TrimSpace(strings.TrimPrefix(key, prefix))] = value

@@ -135,7 +135,7 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.orphans, nodeName)
-		return nil //nolint:nilerr // A node that is gone has no orphans.
+		return nil // A node that is gone has no orphans.
 	}
 	inventory := s.surveyor.Inventory(node)
 	scan, err := s.dispatcher.Do(ctx, dispatch.Job{

@@ -112,7 +112,7 @@ func (t *Takeover) Resolver(native class.Resolver) class.Resolver {
 		}
 		now := t.state.Load()
 		if now.waiting != nil {
-			return nil, nil
+			return nil, nil //nolint:nilerr // The class is the old controller's for now, which is no fault.
 		}
 		return dialect.Class(t.dialect, now.settings, storageClass, claim)
 	}

@@ -59,7 +59,9 @@ func startServer(ctx context.Context, dir string) (*server, error) {
 		"--listen-client-urls="+storeURL, "--advertise-client-urls="+storeURL, "--listen-peer-urls=http://"+peer.String()); err != nil {
 		return nil, err
 	}
-	ready := func(ctx context.Context) bool { return s.admin.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil }
+	ready := func(ctx context.Context) bool {
+		return s.admin.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil
+	}
 	if s.api, err = start(ctx, dir, ready, "kube-apiserver", "--etcd-servers="+storeURL,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", api.Port), "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+s.path("tls.crt"), "--tls-private-key-file="+s.path("tls.key"), "--token-auth-file="+s.path("tokens"),

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -67,11 +68,8 @@ func (c *Class) columns() []Series {
 
 // WriteTable writes the results as Markdown.
 func (r *Results) WriteTable(w io.Writer) {
-	table := "Seconds: median (least to most) [most helper pods in a sample]\n\n| |"
-	for _, title := range r.titles() {
-		table += " " + title + " |"
-	}
-	_, _ = fmt.Fprint(w, table, "\n|---|---|---|---|---|---|\n")
+	_, _ = fmt.Fprint(w, "Seconds: median (least to most) [most helper pods in a sample]\n\n")
+	_, _ = fmt.Fprintf(w, "| | %s |\n|---|---|---|---|---|---|\n", strings.Join(r.titles(), " | "))
 	for _, class := range r.Classes {
 		_, _ = fmt.Fprintf(w, "| %s |", class.Name)
 		for _, series := range class.columns() {
