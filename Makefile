@@ -75,7 +75,7 @@ e2e: deploy ## Run the scenarios on the kind cluster (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -p 1 -parallel $(PARALLEL) -timeout 40m -v -run '$(value RUN)' ./e2e/...
 
 model: ## Run 10,000 random histories of the controller and the disk code
-	for seed in $$(seq 1 500 10000); do GOGC=800 go test ./provisioner/internal/model -run RandomHistories -seed $$seed -histories 500; done
+	for seed in $$(seq 1 500 10000); do GOGC=400 go test ./provisioner/internal/model -run RandomHistories -seed $$seed -histories 500; done
 
 e2e-minio: export ANYNODE_CLUSTER := anynode-minio
 e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven nodes

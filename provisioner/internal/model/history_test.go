@@ -133,6 +133,7 @@ func (w *world) retain(name string) {
 	w.note("PV %s is set to Retain", name)
 	w.editVolume(name, func(pv *v1.PersistentVolume) {
 		pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain
+		w.retained.Insert(w.dirOf(pv))
 	})
 }
 

@@ -23,12 +23,14 @@ type ledger struct {
 	precious map[string]string
 	// awaitingClaim has the restored PVs whose claim is not back yet.
 	awaitingClaim sets.Set[string]
+	// retained has the directories whose PV a person set to Retain, perhaps after a delete had begun.
+	retained sets.Set[string]
 }
 
 type placed struct{ volume, disk string }
 
 func newLedger() ledger {
-	return ledger{made: map[placed]string{}, precious: map[string]string{}, awaitingClaim: sets.New[string]()}
+	return ledger{made: map[placed]string{}, precious: map[string]string{}, awaitingClaim: sets.New[string](), retained: sets.New[string]()}
 }
 
 func (w *world) recordCreates(node *node, request task.Request, answer task.Answer) {
@@ -145,7 +147,7 @@ func (w *world) isInABay(dir string) bool {
 // leaks looks on the mounted drives for volumes that have no PV, though nobody
 // chose to keep them and no event said that they were given up.
 func (w *world) leaks() error {
-	accounted := sets.New[string]()
+	accounted := w.retained.Clone()
 	for _, pv := range w.volumes() {
 		accounted.Insert(w.dirOf(&pv), w.dirAtPathOf(&pv))
 	}
