@@ -58,12 +58,14 @@ func (b *Binder) reconcile(ctx context.Context, name string) error {
 		return nil //nolint:nilerr // Likewise for the claim.
 	}
 
+	// Where the backup left the old UID out, the PV is Available, but a claim that was saved as bound turns Lost.
+	estranged := pv.Status.Phase == v1.VolumeReleased || pv.Status.Phase == v1.VolumeAvailable && claim.Status.Phase == v1.ClaimLost
 	switch {
 	case pv.Status.Phase == v1.VolumeBound && ref.UID == claim.UID:
 		return b.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 			metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.SeenBound, string(pv.UID))
 		})
-	case pv.Status.Phase == v1.VolumeReleased && ref.UID != claim.UID:
+	case estranged && ref.UID != claim.UID:
 		if err := b.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 			pv.Spec.ClaimRef.UID, pv.Spec.ClaimRef.ResourceVersion = claim.UID, ""
 		}); err != nil {
