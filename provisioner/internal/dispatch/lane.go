@@ -7,6 +7,13 @@ import (
 	"github.com/anynode-storage/anynode/helperpod"
 )
 
+const (
+	// lull is the pause that ends a stream of deletes. Kubernetes releases about seven PVs a second.
+	lull = 300 * time.Millisecond
+	// longestGathering is the most that a delete waits for the stream's end.
+	longestGathering = 3 * time.Second
+)
+
 type laneKey struct {
 	node string
 	work Work
@@ -60,7 +67,22 @@ func (d *Dispatcher) serve(l *lane) {
 	for tickets := d.take(l); len(tickets) > 0; tickets = d.take(l) {
 		b := &batch{dispatcher: d, lane: l, tickets: tickets}
 		b.run(d.helpers)
+		for wait := d.timeToGather(l); wait > 0; wait = d.timeToGather(l) {
+			time.Sleep(wait)
+		}
 	}
+}
+
+// timeToGather holds the next helper back while deletes keep coming, so that a
+// stream of them takes few helpers. Other work has a pod waiting, and is never held.
+func (d *Dispatcher) timeToGather(l *lane) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if l.work != WorkDelete || len(l.queue) == 0 || len(l.queue) >= l.work.batchSize() || d.closed {
+		return 0
+	}
+	oldest, newest := l.queue[0], l.queue[len(l.queue)-1]
+	return min(lull-time.Since(newest.queued), longestGathering-time.Since(oldest.queued))
 }
 
 // take returns the lane's next batch, or retires the lane.

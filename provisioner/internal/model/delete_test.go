@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -164,5 +165,28 @@ func TestVolumeSetToRetainAndBackIsDeleted(t *testing.T) {
 			pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimDelete
 		})
 		w.awaitGone(pv, time.Minute)
+	})
+}
+
+func TestStreamOfDeletesSharesHelpers(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		const claims = 60
+		for i := range claims {
+			w.addClaim(fmt.Sprint("c", i), plainClass, on("n1"))
+		}
+		w.await(10*time.Second, w.unsettled)
+		// Five a second, for twelve seconds.
+		for i := range claims {
+			w.deleteClaim(fmt.Sprint("c", i))
+			w.step(w.bind)
+			time.Sleep(200 * time.Millisecond)
+			if i%5 == 4 {
+				w.step(w.runHelpers)
+			}
+		}
+		if n := len(w.helpersFor("delete")); n < 3 || n > 6 {
+			w.t.Errorf("%d helpers ran meanwhile, want one about every three seconds", n)
+		}
+		w.await(3*time.Second, w.unsettled)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -27,6 +28,9 @@ func (d *Deleter) checkReleased(ctx context.Context, cached *v1.PersistentVolume
 		return fmt.Errorf("read the PV: %w", err)
 	case pv.UID != cached.UID, pv.Spec.ClaimRef == nil, pv.Status.Phase != v1.VolumeReleased,
 		pv.Spec.PersistentVolumeReclaimPolicy != v1.PersistentVolumeReclaimDelete:
+		return errNotDue
+	case pv.DeletionTimestamp != nil && !slices.Contains(pv.Finalizers, storagehelpers.PVDeletionProtectionFinalizer):
+		// The delete is done. The library's own changes to the PV have brought it here once more.
 		return errNotDue
 	case volume.AwaitsClaim(pv):
 		return awaitsClaimError(pv)

@@ -39,6 +39,7 @@ func TestWhatTheAPIServerSaysOverrulesTheCache(t *testing.T) {
 		"it has no claimRef":      {func(pv *pv) { pv.Spec.ClaimRef = nil }, false},
 		"it is Bound":             {func(pv *pv) { pv.Status.Phase = v1.VolumeBound }, false},
 		"it is retained":          {func(pv *pv) { pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain }, false},
+		"it is deleted already":   {func(pv *pv) { pv.DeletionTimestamp, pv.Finalizers = new(metav1.Now()), nil }, false},
 		"it looks restored":       {func(pv *pv) { pv.CreationTimestamp = metav1.Now() }, false},
 		"a claim is about to use": {func(pv *pv) { pv.Spec.ClaimRef.UID = "successor" }, false},
 		"it is kept for a claim":  {func(pv *pv) { pv.Spec.ClaimRef.UID = "" }, false},

@@ -46,7 +46,7 @@ func (t *Takeover) tend(ctx context.Context, name string) error {
 	now, wanted := t.state.Load(), pv.DeepCopy()
 	if now.waiting != nil {
 		// Earlier releases of the old controllers do not know it, so the PV would never go.
-		wanted.Finalizers = slices.DeleteFunc(wanted.Finalizers, func(f string) bool { return f == libraryFinalizer })
+		wanted.Finalizers = slices.DeleteFunc(wanted.Finalizers, func(f string) bool { return f == storagehelpers.PVDeletionProtectionFinalizer })
 	}
 	if t.isOld(pv) {
 		t.adopt(wanted, now.settings)

@@ -14,8 +14,5 @@ const (
 	reasonTakenOver = "TakenOver"
 )
 
-// Names that belong to others.
-const (
-	libraryFinalizer = "external-provisioner.volume.kubernetes.io/finalizer"
-	helmNamespace    = "meta.helm.sh/release-namespace"
-)
+// helmNamespace is Helm's annotation on the objects of a release.
+const helmNamespace = "meta.helm.sh/release-namespace"
