@@ -151,8 +151,15 @@ func (w *world) leaks() error {
 	for _, pv := range w.volumes() {
 		accounted.Insert(w.dirOf(&pv), w.dirAtPathOf(&pv))
 	}
+	// A claim that has lost its PV keeps every directory of that name, a late helper's too.
+	awaited := sets.New[string]()
+	for _, claim := range w.claims() {
+		if w.volume(claim.Spec.VolumeName) == nil {
+			awaited.Insert(claim.Spec.VolumeName)
+		}
+	}
 	for at, dir := range w.made {
-		if w.precious[at.volume] == dir || strings.Contains(w.eventsOn(at.volume), "Dropped the PV") {
+		if w.precious[at.volume] == dir || awaited.Has(at.volume) || strings.Contains(w.eventsOn(at.volume), "Dropped the PV") {
 			accounted.Insert(dir)
 		}
 	}
