@@ -9,7 +9,7 @@ import (
 
 const (
 	// lull is the pause that ends a stream of deletes. Kubernetes releases about seven PVs a second.
-	lull = 300 * time.Millisecond
+	lull = 250 * time.Millisecond
 	// longestGathering is the most that a delete waits for the stream's end.
 	longestGathering = 3 * time.Second
 )
