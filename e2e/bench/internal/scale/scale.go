@@ -98,6 +98,8 @@ func (b *Benchmark) measure(ctx context.Context, s *server, c *cluster, size *Si
 			return err
 		}
 		took = append(took, float64(time.Since(start).Milliseconds())/1000)
+		// Stopped while it takes the Lease, it would leave the next one waiting for that to run out.
+		time.Sleep(settle)
 	}
 	defer controller.stop()
 	slices.Sort(took)
@@ -121,7 +123,6 @@ func (b *Benchmark) measure(ctx context.Context, s *server, c *cluster, size *Si
 }
 
 func (b *Benchmark) measureIdle(s *server, controller *process, size *Size) (err error) {
-	time.Sleep(settle)
 	if _, err := s.takeRequests(); err != nil {
 		return err
 	}
