@@ -65,15 +65,19 @@ func (c *controllers) add(p part, err error) error {
 	return err
 }
 
-// run stops at once when leading ends, and lets running helpers finish when stop closes.
-func (c *controllers) run(leading context.Context, stop <-chan struct{}) error {
+// run stops at once when leading ends, and lets running helpers finish when stop ends.
+func (c *controllers) run(leading, stop context.Context) error {
 	ctx, cancel := context.WithCancel(leading)
 	defer cancel()
 	if err := c.build(ctx); err != nil {
 		return err
 	}
+	// This waits for an absent API server, and there is nothing to finish yet.
+	keepRunning := context.AfterFunc(stop, cancel)
 	interrupted, err := c.dispatcher.RemoveLeftovers(ctx)
-	if err != nil {
+	if !keepRunning() {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	c.sweeper.Sweep(interrupted...)
@@ -85,7 +89,7 @@ func (c *controllers) run(leading context.Context, stop <-chan struct{}) error {
 	}
 	klog.FromContext(ctx).Info("Serving claims", "provisioner", names.Provisioner, "namespace", c.namespace)
 	select {
-	case <-stop:
+	case <-stop.Done():
 	case <-ctx.Done():
 	}
 	c.drain(ctx)

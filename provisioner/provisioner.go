@@ -43,7 +43,7 @@ func Run(ctx context.Context, client kubernetes.Interface, namespace string, opt
 
 	work := func(leading context.Context) error {
 		c := &controllers{options: options, namespace: namespace, cluster: view, registry: registry}
-		return c.run(leading, ctx.Done())
+		return c.run(leading, ctx)
 	}
 	if !options.leaderElect {
 		return work(alive)

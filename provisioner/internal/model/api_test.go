@@ -29,6 +29,8 @@ type apiServer struct {
 	version int
 	// onCreate sees each new object, with the server locked.
 	onCreate func(runtime.Object)
+	// failsDeletes stages a server that goes away between a list and the deletes that follow.
+	failsDeletes atomic.Bool
 }
 
 func newAPIServer(onCreate func(runtime.Object)) *apiServer {
@@ -114,7 +116,7 @@ func (s *apiServer) connect() *connection {
 	c := &connection{Clientset: &fake.Clientset{}}
 	react := clienttesting.ObjectReaction(s)
 	c.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		if c.dead.Load() || c.away.Load() {
+		if c.dead.Load() || c.away.Load() || s.failsDeletes.Load() && action.GetVerb() == "delete" {
 			return true, nil, errUnreachable
 		}
 		c.requests.Add(1)

@@ -239,6 +239,12 @@ func (h *history) heal() {
 // provokeScans restarts the controller with a helper left behind on each node.
 func (w *world) provokeScans() {
 	w.kill()
+	w.leaveHelpers()
+	w.startController()
+	w.tick()
+}
+
+func (w *world) leaveHelpers() {
 	for _, node := range nodeNames {
 		w.must(w.api.Add(&v1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
@@ -248,6 +254,4 @@ func (w *world) provokeScans() {
 			Status: v1.PodStatus{Phase: v1.PodSucceeded},
 		}))
 	}
-	w.startController()
-	w.tick()
 }

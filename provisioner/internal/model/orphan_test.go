@@ -228,3 +228,17 @@ func TestOrphanThatIsClaimedWhileItsRemovalIsQueuedIsKept(t *testing.T) {
 		w.awaitEvent("n1", "Directories without a PV are left alone (1,", 10*time.Second)
 	})
 }
+
+func TestControllerStopsThoughItCannotRemoveALeftoverHelper(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.kill()
+		w.leaveHelpers()
+		w.api.failsDeletes.Store(true)
+		w.startController()
+		w.pass(5 * time.Second)
+		if len(w.pods()) == 0 {
+			w.t.Fatal("the leftovers were removed")
+		}
+		w.stop()
+	})
+}

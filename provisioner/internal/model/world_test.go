@@ -163,9 +163,9 @@ func (w *world) kill() {
 // stop is SIGTERM.
 func (w *world) stop() {
 	w.note("the controller ends")
-	for w.signal(); !w.controller.dead.Load(); {
-		w.tick()
-	}
+	line := w.controller
+	w.signal()
+	w.await(time.Minute, func() error { return complain(!line.dead.Load(), "the controller does not stop") })
 	w.controller = nil
 }
 
