@@ -53,6 +53,8 @@ test: ## Run the tests that need no cluster
 	@$(TOOLS) helm promtool
 	$(ENV) go test ./...
 
+# A cache that checkouts share replays another's paths, and misses its nolint comments once that one is gone.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 lint: ## Run go vet, golangci-lint and shellcheck
 	@$(TOOLS) golangci-lint shellcheck
 	go vet -tags e2e,minio,release,guest ./...
