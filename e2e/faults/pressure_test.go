@@ -15,15 +15,16 @@ import (
 // The kubelet's own eviction manager finds the pressure; only its threshold is staged.
 const raiseEvictionThreshold = `s/nodefs.available: .*/nodefs.available: 99.9%/`
 
-// limitPods returns the edit that leaves the node no slot beyond the pods that run now.
-func (s aloneStage) limitPods() string {
+// leaveOneSlot returns the edit that gives the node room for one pod beside the cluster's own.
+// Other pods do not count: a scan's helper, say, would free a second slot when it ends.
+func (s aloneStage) leaveOneSlot() string {
 	s.T.Helper()
-	pods, err := s.Client.CoreV1().Pods(metav1.NamespaceAll).List(s.Ctx,
-		metav1.ListOptions{FieldSelector: "status.phase=Running,spec.nodeName=" + s.node})
+	pods, err := s.Client.CoreV1().Pods(metav1.NamespaceSystem).List(s.Ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + s.node})
 	s.Must(err)
-	return fmt.Sprint("$a maxPods: ", len(pods.Items))
+	return fmt.Sprint("$a maxPods: ", len(pods.Items)+1)
 }
 
+// startWorkload comes after the kubelet's restart, at which it would have to be admitted again.
 func (s aloneStage) startWorkload(priorityClass string) {
 	s.T.Helper()
 	s.Pod("workload", "sleep 3600", harness.Mount(s.witness.Claim, "/data"), s.ScheduleTo(s.node), func(pod *corev1.Pod) {
@@ -44,8 +45,8 @@ func (s aloneStage) expectWorkloadUntouched() {
 func TestPodLimitEvictsNoWorkload(t *testing.T) {
 	s := alone(t, harness.NoSchedule)
 	leaving := s.filled("leaving", s.class)
+	s.configureKubelet(s.leaveOneSlot())
 	s.startWorkload("")
-	s.configureKubelet(s.limitPods())
 
 	s.DeleteClaim(leaving.Claim)
 	s.Claim("waiting", s.class, harness.On(s.node))
@@ -62,10 +63,10 @@ func TestPodLimitEvictsNoWorkload(t *testing.T) {
 func TestDiskPressureStopsNoDeleteUnlessAWorkloadWouldHaveToGo(t *testing.T) {
 	s := alone(t, harness.NoSchedule)
 	leaving := s.filled("leaving", s.class)
+	relieve := s.configureKubelet(raiseEvictionThreshold + ";" + s.leaveOneSlot())
+	s.cluster.AwaitTaint(s.node, corev1.TaintNodeDiskPressure, true)
 	// Critical, so the pressure spares it, but a node-critical helper would not.
 	s.startWorkload("system-cluster-critical")
-	relieve := s.configureKubelet(raiseEvictionThreshold + ";" + s.limitPods())
-	s.cluster.AwaitTaint(s.node, corev1.TaintNodeDiskPressure, true)
 
 	s.DeleteClaim(leaving.Claim)
 	s.AwaitPVEvent(leaving.PV.Name, s.node, "rejected by the kubelet")
