@@ -31,6 +31,7 @@ func (s *Scenario) saveEvidence() {
 		"controller.log": controller,
 		"helpers.yaml":   orError(string(helpers), err),
 		"objects.yaml":   kubectl("get", "pods,pvc,pv,storageclasses,nodes", "--namespace", s.Namespace, "--output=yaml"),
+		"all-pods.txt":   kubectl("get", "pods", "--all-namespaces", "--output=wide"),
 		"nodes.txt":      nodes.String(),
 	} {
 		s.Must(os.WriteFile(filepath.Join(dir, name), []byte(text+"\n"), 0o644))

@@ -26,6 +26,8 @@ func (s *Scenario) AwaitWithin(limit time.Duration, what string, check func() er
 	deadline := time.Now().Add(limit)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
+			// First, so that the cause is the last thing in a log that is cut to its end.
+			s.evidence.Do(s.saveEvidence)
 			s.T.Fatalf("waited %v for %s; last saw: %v", limit, what, err)
 		}
 		time.Sleep(pollInterval)
