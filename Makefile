@@ -10,15 +10,16 @@ RUN ?= .
 PARALLEL ?= 8
 
 # The same flags everywhere, so that builds, tests and linters share one build cache.
+# Nothing here keeps debug information, and `make vet` has all the checks that `go test` would repeat.
 export CGO_ENABLED := 0
-export GOFLAGS += -trimpath -buildvcs=false
+export GOFLAGS += -trimpath -buildvcs=false -gcflags=all=-dwarf=false -vet=off
 BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
 
 # Runs a command with the project's tools on PATH and the test cluster's kubeconfig.
 ENV := source e2e/cluster/env &&
 TOOLS := e2e/cluster/tools
 
-.PHONY: help demo build programs image dist generate test lint tools cluster cluster-down deploy
+.PHONY: help demo build programs image dist generate test vet lint tools e2e-tools cluster cluster-down deploy
 .PHONY: e2e e2e-minio e2e-release e2e-quota faults model bench bench-scale
 
 help: ## List the targets
@@ -53,16 +54,21 @@ test: ## Run the tests that need no cluster
 	@$(TOOLS) helm promtool
 	$(ENV) go test ./...
 
+vet: ## Run go vet, on the scenarios too
+	go vet -tags e2e,minio,release,guest ./...
+
 # A cache that checkouts share replays another's paths, and misses its nolint comments once that one is gone.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
-lint: ## Run go vet, golangci-lint and shellcheck
+lint: vet ## Run go vet, golangci-lint and shellcheck
 	@$(TOOLS) golangci-lint shellcheck
-	go vet -tags e2e,minio,release,guest ./...
 	$(ENV) golangci-lint run
 	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
 
 tools: ## Install kind, kubectl, helm, promtool and the linters into the user's cache
 	@$(TOOLS) engine kind kubectl helm promtool golangci-lint shellcheck
+
+e2e-tools: tools ## Also install qemu, and build the node image
+	@$(TOOLS) qemu node-image
 
 cluster: ## Start the kind cluster, unless it is running
 	@e2e/cluster/up

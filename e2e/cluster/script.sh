@@ -13,4 +13,7 @@ have() { command -v "$1" >/dev/null; }
 # digest FILE...: a short name for what the files hold.
 digest() { cat "$@" | git hash-object --stdin | cut -c1-12; }
 
+# Docker gets kind's own node image, and podman one that is built here. NODE_IMAGE overrides both.
+pulls_node_image() { [[ $ANYNODE_ENGINE == docker || ${NODE_IMAGE:-} ]]; }
+
 nodes() { kind get nodes --name "$ANYNODE_CLUSTER" 2>/dev/null; }
