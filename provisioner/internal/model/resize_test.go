@@ -76,6 +76,22 @@ func TestRefusedResizeGoesAheadOnceItFits(t *testing.T) {
 	}
 }
 
+func TestRefusalFromBeforeADeleteDoesNotHoldBackTheResize(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.addTightClass()
+		w.provision("data", tightClass, on("n1"))
+		w.provision("neighbour", plainClass, on("n1"), gibibytes(5))
+		// The resize's helper runs just before the delete's, when nobody is waiting for its answer.
+		w.nodes["n1"].kubeletDown = true
+		w.editClaim("data", gibibytes(8))
+		w.pass(25 * time.Second)
+		w.deleteClaim("neighbour")
+		w.pass(2 * time.Second)
+		w.nodes["n1"].kubeletDown = false
+		w.awaitSize("data", "8Gi", false, 5*time.Second)
+	})
+}
+
 func TestResizeSurvivesACrashAtEveryWrite(t *testing.T) {
 	for writes := range int64(5) {
 		inWorld(t, 1, func(w *world) {

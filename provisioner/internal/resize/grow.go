@@ -53,8 +53,9 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 	}
 	inventory := r.surveyor.Inventory(node)
 	return dispatch.Job{
-		Node:  node.Name,
-		Key:   fmt.Sprintf("resize %s %d", pv.Name, size.Value()),
+		Node: node.Name,
+		// A try after a delete must not be given the refusal of one from before it.
+		Key:   fmt.Sprintf("resize %s to %d after delete %d", pv.Name, size.Value(), r.deletesOn(node.Name)),
 		Task:  task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
 		Bases: inventory.AllBases(),
 	}, nil

@@ -7,6 +7,7 @@ package resize
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -40,11 +41,15 @@ type Resizer struct {
 	dispatcher Dispatcher
 	events     record.EventRecorder
 	loop       *loop.Loop[cache.ObjectName]
+
+	mu sync.Mutex
+	// deletes counts, by node, the helpers that have made room.
+	deletes map[string]int
 }
 
 // New starts to collect work, which Run does.
 func New(surveyor placement.Surveyor, dispatcher Dispatcher, events record.EventRecorder) (*Resizer, error) {
-	r := &Resizer{cluster: surveyor.Cluster, surveyor: surveyor, dispatcher: dispatcher, events: events}
+	r := &Resizer{cluster: surveyor.Cluster, surveyor: surveyor, dispatcher: dispatcher, events: events, deletes: map[string]int{}}
 	r.loop = loop.New("resize", r.reconcile)
 	dispatcher.Observe(r.retryAfterDelete)
 	_, err := r.cluster.Claims.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -74,11 +79,20 @@ func (r *Resizer) retryAfterDelete(report dispatch.Report) {
 	if err != nil || report.Work != dispatch.WorkDelete || !report.Changed {
 		return
 	}
+	r.mu.Lock()
+	r.deletes[node.Name]++
+	r.mu.Unlock()
 	for _, pv := range r.cluster.VolumesOn(node) {
 		for _, claim := range r.cluster.ClaimsNaming(pv.Name) {
 			r.consider(claim)
 		}
 	}
+}
+
+func (r *Resizer) deletesOn(node string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.deletes[node]
 }
 
 func (r *Resizer) reconcile(ctx context.Context, name cache.ObjectName) error {
