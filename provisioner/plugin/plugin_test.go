@@ -98,6 +98,7 @@ func TestStatusAndOutput(t *testing.T) {
 		{"disks nod-1", 2, `there is no node "nod-1"`},
 		{"orphans --paths /etc", 2, "system path"},
 		{"orphans", 2, "not installed"},
+		{"orphans --install-namespace=strage", 2, "not installed in namespace strage; correct --install-namespace"},
 		{"volumes -n empty -o json", 0, "[]"},
 	} {
 		status, printed := a.run(t, strings.Fields(c.args)...)

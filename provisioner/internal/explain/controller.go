@@ -41,6 +41,10 @@ func (w *world) withoutController(object metav1.Object) []Finding {
 		if slices.ContainsFunc(w.events[object.GetUID()], isFromController) || !w.Saw(snapshot.Install) {
 			return nil
 		}
+		if searched := w.Install.Searched; searched != "" {
+			return one(problem(ControllerDown, "anynode's controller is not installed in namespace %s.", searched).
+				fix(kubectl.Say("Correct --install-namespace, or leave it out.")))
+		}
 		return one(problem(ControllerDown, "anynode's controller is not installed.").fix(kubectl.Say("Install the chart, or apply the manifest.")))
 	}
 	target := kubectl.Target{Kind: "deployment", Namespace: deployment.Namespace, Name: deployment.Name}

@@ -155,6 +155,10 @@ func TestClaims(t *testing.T) {
 			s.Classes[0].Provisioner, s.Install.Takeover, s.Install.Deployment.Status.ReadyReplicas = "openebs.io/local", "openebs.io/local", 0
 			s.claim("c", "local").Annotations[storagehelpers.AnnSelectedNode] = "a"
 		}, []Cause{ControllerDown}, nil},
+		{"the controller may be in another namespace than the one given", func(s stage) {
+			s.Install.Deployment, s.Install.Searched = nil, "strage"
+			s.claim("c", "local").Annotations[storagehelpers.AnnSelectedNode] = "a"
+		}, []Cause{ControllerDown}, []string{"namespace strage", "Correct --install-namespace"}},
 		{"a claim without a pod needs no controller", func(s stage) {
 			s.Install.Deployment = nil
 			s.claim("c", "local")

@@ -28,6 +28,8 @@ const (
 type Install struct {
 	Deployment *appsv1.Deployment
 	Helper     dispatch.Settings
+	// Searched is the namespace that was looked in, or empty for all.
+	Searched string
 	// Takeover is the other provisioner whose classes it serves, if any.
 	Takeover string
 
@@ -41,7 +43,7 @@ func Find(ctx context.Context, client kubernetes.Interface, namespace string, ov
 	if err != nil {
 		return Install{}, fmt.Errorf("look for anynode's Deployment: %w", err)
 	}
-	var found Install
+	found := Install{Searched: namespace}
 	var args []string
 	for i, deployment := range list.Items {
 		containers := deployment.Spec.Template.Spec.Containers
@@ -90,9 +92,12 @@ func (i Install) Resolve(storageClass *storagev1.StorageClass, claim *v1.Persist
 
 // Dispatcher starts helpers as the controller would. Without a Deployment they run in namespace.
 func (i Install) Dispatcher(ctx context.Context, client kubernetes.Interface, namespace string) (*dispatch.Dispatcher, error) {
-	if i.Deployment != nil {
+	switch {
+	case i.Deployment != nil:
 		namespace = i.Deployment.Namespace
-	} else if i.Helper.Image == "" {
+	case i.Helper.Image == "" && i.Searched != "":
+		return nil, fmt.Errorf("anynode is not installed in namespace %s; correct --install-namespace, or leave it out", i.Searched)
+	case i.Helper.Image == "":
 		return nil, errors.New("anynode is not installed; install it, or try the nodes first with: kubectl anynode check --helper-image IMAGE")
 	}
 	if err := i.Helper.Validate(); err != nil {
