@@ -40,7 +40,9 @@ var version = "devel"
 
 func main() {
 	// Nearly all of the heap is caches that stay, so Go's default would double the memory for little gain.
-	debug.SetGCPercent(25)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
