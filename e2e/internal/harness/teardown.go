@@ -15,7 +15,8 @@ func (s *Scenario) LeavesData() { s.leavesData = true }
 
 // scheduleTeardown registers each step by itself, so that one that fails does not stop the rest.
 func (s *Scenario) scheduleTeardown() {
-	steps := []func(){s.deleteClaims, s.deleteClusterObjects, s.AwaitNoHelper, s.checkNodes, s.wipeNodes}
+	// Until the nodes are clean, the controller needs the classes, and any PV that came late.
+	steps := []func(){s.deleteClaims, s.checkNodes, s.deleteClusterObjects, s.AwaitNoHelper, s.wipeNodes}
 	for _, step := range slices.Backward(steps) {
 		s.Defer(step)
 	}
