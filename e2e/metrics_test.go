@@ -11,7 +11,8 @@ import (
 
 func TestMetricsFollowOperationsAndDisks(t *testing.T) {
 	s := harness.Shared(t)
-	node := harness.NoExecute
+	// On a worker, other scenarios' helpers see these disks too, and one may answer late with older figures.
+	node := harness.ControlPlane
 	disk, readOnly := s.Tmpfs(node, "disk", "size=16m"), s.Tmpfs(node, "read-only", "ro,size=1m")
 	ofDisk := func(name string, d harness.Disk) string {
 		return fmt.Sprintf("anynode_disk_%s{node=%q,path=%q}", name, node, d.Path)

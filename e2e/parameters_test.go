@@ -119,7 +119,9 @@ func TestNodeAffinityKeyTiesPVToThatLabel(t *testing.T) {
 	s := harness.Alone(t)
 	const key = "example.com/slot"
 	s.Label(harness.NoExecute, key, "seven")
-	volume := s.Provision("data", s.Class(harness.Parameter("nodeAffinityKey", key)), harness.NoExecute)
+	// Bound at once, so that the claim gets its node again if the controller sees it before the label.
+	s.Claim("data", s.Class(harness.Parameter("nodeAffinityKey", key), bindingAtOnce, allowingOnly(harness.NoExecute)))
+	volume := s.AwaitBound("data")
 
 	tie := volume.PV.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions
 	if len(tie) != 1 || tie[0].Key != key || !slices.Equal(tie[0].Values, []string{"seven"}) {

@@ -62,15 +62,22 @@ func TestTaintThatLandsOnRunningHelperCostsOneMoreHelper(t *testing.T) {
 	node, class := harness.Untainted, s.Class()
 	s.Provision("first", class, node)
 	s.AwaitNoHelper()
-	before := len(s.Helpers("create"))
 
 	release := s.HoldLock(node, s.Base)
 	s.Claim("data", class, harness.On(node))
 	evicted := s.AwaitRunningHelper("create")
+	// Counted from this one, since an earlier pod may have failed to start.
+	replacements := func() []harness.Helper {
+		helpers := s.Helpers("create")
+		if i := slices.IndexFunc(helpers, func(h harness.Helper) bool { return h.UID == evicted.UID }); i >= 0 {
+			return helpers[i+1:]
+		}
+		return nil
+	}
 	s.Taint(node, "late=yes:NoExecute")
-	s.Await("the first helper to be replaced", func() error {
-		if helpers := s.Helpers("create")[before:]; len(helpers) < 2 {
-			return fmt.Errorf("the helpers %v", helpers)
+	s.Await("helper "+evicted.Name+" to be replaced", func() error {
+		if len(replacements()) == 0 {
+			return fmt.Errorf("the helpers %v", s.Helpers("create"))
 		}
 		return nil
 	})
@@ -79,8 +86,8 @@ func TestTaintThatLandsOnRunningHelperCostsOneMoreHelper(t *testing.T) {
 	if volume := s.AwaitBound("data"); volume.Node != node || !s.Exists(node, volume.Path) {
 		t.Errorf("the volume is %s on %s, want a directory on %s", volume.Path, volume.Node, node)
 	}
-	if helpers := s.Helpers("create")[before:]; len(helpers) != 2 {
-		t.Errorf("the claim took the helpers %v, want %s and one more", helpers, evicted.Name)
+	if helpers := replacements(); len(helpers) != 1 {
+		t.Errorf("after %s the claim took the helpers %v, want one", evicted.Name, helpers)
 	}
 }
 
@@ -97,7 +104,7 @@ func TestForbiddenTaintGetsNoHelperAndClaimIsRescheduled(t *testing.T) {
 	if volume := s.AwaitBound("data"); volume.Node != other {
 		t.Errorf("the volume is on %s, want %s", volume.Node, other)
 	}
-	for _, helper := range s.Helpers() {
+	for _, helper := range s.Helpers("create") {
 		if helper.Spec.NodeName == forbidden {
 			t.Errorf("helper %v went to the forbidden node", helper)
 		}

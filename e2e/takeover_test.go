@@ -35,7 +35,7 @@ func TestTakeoverFromRancherAndBack(t *testing.T) {
 	o.Claim("new", class, harness.On(node))
 	_, command, _ := strings.Cut(o.AwaitClaimEvent("new", "while its controller runs"), "run: kubectl ")
 	o.Must(o.hasFinalizer(current, false)())
-	if helpers := o.Helpers(); len(helpers) > 0 || !o.Exists(node, early.Path) {
+	if helpers := o.Helpers("create", "delete"); len(helpers) > 0 || !o.Exists(node, early.Path) {
 		t.Fatalf("anynode is at work beside the old controller: %v", helpers)
 	}
 
