@@ -18,6 +18,7 @@ BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
 # Runs a command with the project's tools on PATH and the test cluster's kubeconfig.
 ENV := source e2e/cluster/env &&
 TOOLS := e2e/cluster/tools
+USUAL_TOOLS := engine kind kubectl helm promtool golangci-lint shellcheck
 
 .PHONY: help demo build programs image dist generate test vet lint tools e2e-tools cluster cluster-down deploy
 .PHONY: e2e e2e-minio e2e-release e2e-quota faults model bench bench-scale
@@ -65,10 +66,10 @@ lint: vet ## Run go vet, golangci-lint and shellcheck
 	$(ENV) git grep --untracked -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.go' ':!*.md' ':!*.yaml' | xargs shellcheck -x
 
 tools: ## Install kind, kubectl, helm, promtool and the linters into the user's cache
-	@$(TOOLS) engine kind kubectl helm promtool golangci-lint shellcheck
+	@$(TOOLS) $(USUAL_TOOLS)
 
-e2e-tools: tools ## Also install qemu, and build the node image
-	@$(TOOLS) qemu node-image
+e2e-tools: ## Install those and qemu, and build the node image
+	@$(TOOLS) $(USUAL_TOOLS) qemu node-image
 
 cluster: ## Start the kind cluster, unless it is running
 	@e2e/cluster/up
