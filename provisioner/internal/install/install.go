@@ -92,13 +92,14 @@ func (i Install) Resolve(storageClass *storagev1.StorageClass, claim *v1.Persist
 
 // Dispatcher starts helpers as the controller would. Without a Deployment they run in namespace.
 func (i Install) Dispatcher(ctx context.Context, client kubernetes.Interface, namespace string) (*dispatch.Dispatcher, error) {
+	const orCheck = "or try the nodes first with: kubectl anynode check --helper-image IMAGE"
 	switch {
 	case i.Deployment != nil:
 		namespace = i.Deployment.Namespace
 	case i.Helper.Image == "" && i.Searched != "":
-		return nil, fmt.Errorf("anynode is not installed in namespace %s; correct --install-namespace, or leave it out", i.Searched)
+		return nil, fmt.Errorf("anynode is not installed in namespace %s; correct --install-namespace, %s", i.Searched, orCheck)
 	case i.Helper.Image == "":
-		return nil, errors.New("anynode is not installed; install it, or try the nodes first with: kubectl anynode check --helper-image IMAGE")
+		return nil, errors.New("anynode is not installed; install it, " + orCheck)
 	}
 	if err := i.Helper.Validate(); err != nil {
 		return nil, err
