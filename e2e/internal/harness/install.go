@@ -41,7 +41,8 @@ func (s Exclusive) Uninstall() (restore func()) {
 		s.Helm("upgrade", "--install", Release, s.RepoPath(chart), "--values", values, "--create-namespace", "--force-conflicts")
 		s.AwaitController()
 	})
-	s.Helm("uninstall", Release, "--wait", "--cascade=foreground")
+	// Helm's default wait takes an object that it has not seen yet for deleted, so it returns early or fails. Polling does neither.
+	s.Helm("uninstall", Release, "--wait=legacy", "--cascade=foreground")
 	return restore
 }
 
