@@ -3,6 +3,9 @@ package provisioner
 import (
 	"context"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
@@ -19,6 +22,19 @@ import (
 // libraryWorkers is the most claims, and the most PVs, that can wait for helpers at once.
 // It is above what one node's burst takes, so that other nodes are served meanwhile.
 const libraryWorkers = 256
+
+// The library's constructor adds the core types to client-go's scheme, which has them already. The scheme
+// has no lock, and by then the watches and the Lease read it, so the write could crash a new leader.
+// The library has no option for this, so that one call is made to do nothing.
+func init() {
+	add := v1.AddToScheme
+	v1.AddToScheme = func(s *runtime.Scheme) error {
+		if s == scheme.Scheme {
+			return nil
+		}
+		return add(s)
+	}
+}
 
 type libraryProvisioner struct {
 	*provision.Creator
