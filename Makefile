@@ -21,7 +21,7 @@ TOOLS := e2e/cluster/tools
 USUAL_TOOLS := engine kind kubectl helm promtool golangci-lint shellcheck
 
 .PHONY: help demo build programs image dist generate test vet lint tools e2e-tools cluster cluster-down deploy
-.PHONY: e2e e2e-minio e2e-release e2e-quota faults model bench bench-scale
+.PHONY: e2e e2e-minio e2e-release e2e-quota faults model race bench bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -85,6 +85,10 @@ e2e: deploy ## Run the scenarios on the kind cluster (RUN=regexp)
 
 model: ## Run 10,000 random histories of the controller and the disk code
 	for seed in $$(seq 1 500 10000); do GOGC=400 go test ./provisioner/internal/model -run RandomHistories -seed $$seed -histories 500; done
+
+race: ## Run the tests that need no cluster under the race detector, which needs a C compiler
+	@$(TOOLS) helm promtool
+	$(ENV) CGO_ENABLED=1 go test -race ./...
 
 e2e-minio: export ANYNODE_CLUSTER := anynode-minio
 e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven nodes

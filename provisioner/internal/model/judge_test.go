@@ -16,6 +16,7 @@ import (
 )
 
 // ledger is what the test knows to be true, whatever the controller believes.
+// The API server's judges use it too, so a step that has woken the controller takes the server's lock.
 type ledger struct {
 	// made has the real directory of each volume, by its name and disk.
 	made map[placed]string
@@ -60,6 +61,8 @@ func (w *world) plantCanary() {
 
 // writeData is the workload. It also leaves a way out of the volume, for a delete to fall for.
 func (w *world) writeData(pv *v1.PersistentVolume) {
+	w.api.mu.Lock()
+	defer w.api.mu.Unlock()
 	if _, written := w.precious[pv.Name]; written {
 		return
 	}

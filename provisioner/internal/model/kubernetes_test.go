@@ -191,6 +191,8 @@ func (w *world) restoreFromBackup(claim *v1.PersistentVolumeClaim) {
 	w.after(time.Minute, func() {
 		_, err := w.claimsAPI().Create(w.t.Context(), claim, metav1.CreateOptions{})
 		w.must(err)
+		w.api.mu.Lock()
+		defer w.api.mu.Unlock()
 		w.awaitingClaim.Delete(pv.Name)
 	})
 }

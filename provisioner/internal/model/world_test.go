@@ -37,15 +37,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// world is a cluster. Everything but the controller acts on the test's own
-// goroutine, once a second, while the controller is at rest.
+// world is a cluster. Everything but the controller acts on the test's own goroutine,
+// once a second. Each step begins with the controller at rest, and its first write may wake it.
 type world struct {
 	t      *testing.T
 	root   string
 	random *rand.Rand
 	api    *apiServer
 	admin  *connection
-	log    []string
+
+	logMu sync.Mutex
+	log   []string
 
 	nodes map[string]*node
 	// later holds what is due to happen.
@@ -106,6 +108,8 @@ func (w *world) end() {
 }
 
 func (w *world) note(format string, args ...any) {
+	w.logMu.Lock()
+	defer w.logMu.Unlock()
 	w.log = append(w.log, time.Now().Format("04:05 ")+fmt.Sprintf(format, args...))
 }
 
