@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Output is what a shell command did.
@@ -43,7 +45,11 @@ func (s *Scenario) Paste(script, input string, args ...string) Output {
 	})
 	s.Must(pluginBuild.err)
 	var stdout, stderr bytes.Buffer
-	command := exec.CommandContext(s.Ctx, "sh", slices.Concat([]string{"-ec", script, "-"}, args)...)
+	ctx, cancel := context.WithTimeout(s.Ctx, commandTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, "sh", slices.Concat([]string{"-ec", script, "-"}, args)...)
+	// A child that outlives the killed shell would hold its output open.
+	command.WaitDelay = 10 * time.Second
 	command.Env = append(os.Environ(), "PATH="+pluginBuild.dir+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
 	if err := command.Run(); !errors.As(err, new(*exec.ExitError)) {
