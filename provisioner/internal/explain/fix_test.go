@@ -33,7 +33,7 @@ func TestFixes(t *testing.T) {
 			set := last(&s.DaemonSets, appsv1.DaemonSet{ObjectMeta: meta("d")})
 			set.Spec.UpdateStrategy.Type, set.Status.DesiredNumberScheduled = appsv1.OnDeleteDaemonSetStrategyType, 1
 			s.pod("p").OwnerReferences = ownedBy(set.UID)
-		}, []Cause{UntoleratedTaint}, []string{"kubectl delete pod -n shop --ignore-not-found p"}},
+		}, []Cause{UntoleratedTaint}, []string{"kubectl delete pod -n shop --ignore-not-found --wait=false p"}},
 		{"an owner's name is no command, even to a shell without comments", func(s stage) {
 			s.node("a", storageTaint)
 			s.pod("p").OwnerReferences = []metav1.OwnerReference{{Kind: "`id`", Name: "$(id)", Controller: new(true)}}

@@ -126,9 +126,10 @@ func (f *fix) statefulSet(set *appsv1.StatefulSet) {
 	f.deletePod("StatefulSet " + set.Name + " does not roll while it is stuck, so delete the stuck pods. Their claims stay:")
 }
 
+// deletePod does not wait: kubectl can take a StatefulSet's new pod for the old one of that name, and hang.
 func (f *fix) deletePod(why string) {
 	if f.pod.Name != "" {
-		f.add(kubectl.Run(why, "delete", "pod", "-n", f.pod.Namespace, "--ignore-not-found").For(f.pod.Name))
+		f.add(kubectl.Run(why, "delete", "pod", "-n", f.pod.Namespace, "--ignore-not-found", "--wait=false").For(f.pod.Name))
 	}
 }
 
