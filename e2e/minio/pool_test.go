@@ -4,6 +4,7 @@
 package minio_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -130,9 +131,22 @@ func (r *run) expectOneVolumeOnEachDrive() {
 	}
 }
 
-// stopServer waits until the server's pod is gone. The StatefulSet then makes another.
+// stopServer waits until the StatefulSet has replaced the server's pod. kubectl's own wait can take the new pod for the old.
 func (r *run) stopServer(n int) {
-	r.Run("kubectl", "--namespace", r.Namespace, "delete", "pod", r.server(n))
+	r.T.Helper()
+	uid := func() (string, error) {
+		return r.TryRun("kubectl", "--namespace", r.Namespace, "get", "pod", r.server(n), "--output=jsonpath={.metadata.uid}")
+	}
+	old, err := uid()
+	r.Must(err)
+	r.Run("kubectl", "--namespace", r.Namespace, "delete", "pod", r.server(n), "--wait=false")
+	r.Await("the server's pod to be replaced", func() error {
+		now, err := uid()
+		if now == old {
+			return errors.New("the old pod is still there")
+		}
+		return err
+	})
 }
 
 func (r *run) awaitClient(what, script string) {
