@@ -134,15 +134,12 @@ func (r *run) expectOneVolumeOnEachDrive() {
 // stopServer waits until the StatefulSet has replaced the server's pod. kubectl's own wait can take the new pod for the old.
 func (r *run) stopServer(n int) {
 	r.T.Helper()
-	uid := func() (string, error) {
-		return r.TryRun("kubectl", "--namespace", r.Namespace, "get", "pod", r.server(n), "--output=jsonpath={.metadata.uid}")
-	}
-	old, err := uid()
+	old, err := r.Pods().Get(r.Ctx, r.server(n), metav1.GetOptions{})
 	r.Must(err)
-	r.Run("kubectl", "--namespace", r.Namespace, "delete", "pod", r.server(n), "--wait=false")
+	r.Run("kubectl", "--namespace", r.Namespace, "delete", "pod", old.Name, "--wait=false")
 	r.Await("the server's pod to be replaced", func() error {
-		now, err := uid()
-		if now == old {
+		now, err := r.Pods().Get(r.Ctx, old.Name, metav1.GetOptions{})
+		if err == nil && now.UID == old.UID {
 			return errors.New("the old pod is still there")
 		}
 		return err
