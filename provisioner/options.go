@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/usage"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/takeover"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/usage"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/leader"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/library"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/leader"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/library"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 )
 
 // Run runs the controller, with its helpers and its Lease in the namespace, until

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/leader"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/leader"
 )
 
 // status is what the probes report.

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/release"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/release"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 )
 

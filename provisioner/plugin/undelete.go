@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/undelete"
 )

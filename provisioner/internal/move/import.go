@@ -12,8 +12,8 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // Import is the copying of a node's directory into a new claim. Its phases are Checking,

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 )
 
 // The phases of a move. It goes through the first six in order, or turns off to Undoing before Switching.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/dialect"
-	"github.com/anynode-storage/anynode/provisioner/internal/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 

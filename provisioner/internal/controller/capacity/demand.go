@@ -8,9 +8,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/nodepick"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision/nodepick"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // watchDemand checks whether each new pod's claims fit anywhere.

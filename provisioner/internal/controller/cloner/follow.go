@@ -16,9 +16,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 

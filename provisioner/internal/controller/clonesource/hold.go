@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 

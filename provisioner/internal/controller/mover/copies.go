@@ -14,9 +14,9 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
-	"github.com/anynode-storage/anynode/provisioner/internal/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 

@@ -23,13 +23,13 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
-	"github.com/anynode-storage/anynode/provisioner/internal/transfer"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 )
 
 // Config is what moves and imports work with.

@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
-	"github.com/anynode-storage/anynode/provisioner/internal/transfer"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 )
 
 // saveProgressEvery is also how long a pass may take without costing a write.

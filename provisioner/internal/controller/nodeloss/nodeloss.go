@@ -17,11 +17,11 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/release"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/release"
 )
 
 // recheck is how often a claim that is due, and must wait for something, is looked at again.

@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
-	"github.com/anynode-storage/anynode/provisioner/internal/release"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/release"
 )
 
 // settleTime is the least time between two releases in one workload. Just after a

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 

@@ -3,8 +3,8 @@ package provision
 import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/nodepick"
-	"github.com/anynode-storage/anynode/provisioner/internal/inventory"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision/nodepick"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 )
 
 // companions returns the keys of the creates that the claim's pod needs as well. In one

@@ -8,7 +8,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 // withKeptSpace adds to a NoRoom error how much the node's kept volumes hold, since an admin can free that by purging them.

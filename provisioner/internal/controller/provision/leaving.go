@@ -5,9 +5,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/inventory"
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 // maxLeaving keeps a request short while a whole namespace is being emptied.

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
-	"github.com/anynode-storage/anynode/provisioner/internal/inventory"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"

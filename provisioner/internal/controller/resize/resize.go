@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )

@@ -18,7 +18,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cluster"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/takeover"
 )
 

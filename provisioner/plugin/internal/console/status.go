@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 )
 
 // Redraw replaces the unfinished last line of a terminal, and prints nothing elsewhere. Empty text removes that line.

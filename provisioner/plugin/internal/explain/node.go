@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"

@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/helperpod"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/workload"
 )

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
 

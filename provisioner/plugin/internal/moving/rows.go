@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 )
 
 // Row is a move or an import, as it is shown.

@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/undelete"
 )
 

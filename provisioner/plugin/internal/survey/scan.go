@@ -11,8 +11,8 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
-	"github.com/anynode-storage/anynode/provisioner/internal/inventory"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // maxHelpers is how many nodes are scanned at once.

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 // Candidates returns the local PVs without a claim that the text may mean, oldest first.

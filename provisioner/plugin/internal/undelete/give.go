@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 // giveTimeout leaves a database time to shut down.

@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
-	"github.com/anynode-storage/anynode/provisioner/internal/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 const pollInterval = 200 * time.Millisecond

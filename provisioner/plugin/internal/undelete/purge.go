@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/kept"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 const purgeTimeout = time.Minute
