@@ -70,8 +70,8 @@ test: ## Run the tests that need no cluster
 	go -C deploy/image test ./...
 
 test-root: ## Run the disk code's tests as root, those that mount too; it uses sudo if need be
-	@$(TOOLS) mkfs-btrfs
-	go test $(if $(filter 0,$(shell id -u)),,-exec sudo) ./helperpod/disk/... ./cmd/anynode-helper
+	@$(TOOLS) mkfs
+	go test -exec '$(if $(filter 0,$(shell id -u)),,sudo )env ANYNODE_TEST_ROOT=1' ./helperpod/disk/... ./cmd/anynode-helper
 
 test-alerts: ## Test the alerts with promtool
 	@$(TOOLS) helm promtool
@@ -82,7 +82,7 @@ test-helm3: ## Test the chart, the addon and the docs' commands with microk8s' H
 	@$(TOOLS) helm3
 	$(ENV) PATH=$$ANYNODE_CACHE/tools/helm-$$HELM3_VERSION/bin:$$PATH go test ./deploy -skip TagThatYAMLRead
 
-test-compat: ## Compare the Go API, flags, commands, values and names with the released commit's
+test-compat: ## Compare helperpod's API, flags, commands, values and names with the released commit's
 	@$(TOOLS) helm apidiff
 	$(ENV) go test -tags release -count=1 ./e2e/compat
 

@@ -20,8 +20,9 @@ import (
 // onRealMounts runs a test in a process with a mount namespace of its own, on
 // a machine whose facts come from the kernel.
 func onRealMounts(t *testing.T, test func(*machine)) {
-	if os.Getuid() != 0 {
-		t.Skip("needs root: make test-root")
+	// Being root is not enough: a container may forbid mounts, and some of these tests need mkfs.
+	if os.Getenv("ANYNODE_TEST_ROOT") == "" {
+		t.Skip("mounts filesystems; `make test-root` runs it")
 	}
 	const marker = "ANYNODE_TEST_HAS_OWN_MOUNTS"
 	if os.Getenv(marker) != "" {
