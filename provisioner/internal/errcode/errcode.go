@@ -153,12 +153,11 @@ func Labelled(err error) error {
 }
 
 // Read splits an event's message into its codes and the controller's words.
-// A message without a label has the codes that its words tell of.
 func Read(message string) (codes []Code, words string) {
 	words = preamble.ReplaceAllString(message, "")
 	match := label.FindStringSubmatch(words)
 	if match == nil {
-		return inUnlabelled(words), words
+		return []Code{Other}, words
 	}
 	for code := range strings.SplitSeq(match[1], ", ") {
 		codes = append(codes, Code(code))

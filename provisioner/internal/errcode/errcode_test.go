@@ -47,21 +47,9 @@ func TestCodesSurviveAsText(t *testing.T) {
 	}
 }
 
-// The same phrases serve this plugin with the first release's controller, and that release's plugin with this controller.
-func TestWordsOfTheFirstReleaseAreStillWrittenAndRead(t *testing.T) {
-	for _, err := range []error{
-		faults(task.NoRoom, task.HoldsSibling, task.Unmounted, task.SystemDisk, task.OtherDisk),
-		&helperpod.StartError{Stage: helperpod.StageAPIServer},
-		&helperpod.StartError{Stage: helperpod.StageKubelet},
-		&helperpod.StartError{Stage: helperpod.StageImage},
-		&helperpod.StartError{Stage: helperpod.StageContainer},
-		&dispatch.PendingError{},
-		&dispatch.PendingError{Progress: helperpod.Progress{Pod: "h"}},
-		&dispatch.PendingError{Progress: helperpod.Progress{Pod: "h", Running: true}},
-	} {
-		if read, _ := Read(err.Error()); !slices.Equal(read, Of(err)) || !slices.Equal(inUnlabelled(Labelled(err).Error()), read) {
-			t.Errorf("%q reads as %v, want %v", err, read, Of(err))
-		}
+func TestMessageWithoutALabelHasNoKnownCause(t *testing.T) {
+	if codes, words := Read("a user wrote [NoRoom] here"); !slices.Equal(codes, []Code{Other}) || words != "a user wrote [NoRoom] here" {
+		t.Errorf("read %v and %q", codes, words)
 	}
 }
 

@@ -312,9 +312,5 @@ func TestOneFindingHasOneCause(t *testing.T) {
 			s.refuse(errcode.NodeLabel.Wrap(errors.New("a; mount the disk again")))
 		}, []Cause{Refused}, []string{"The label that ties"}},
 		{"a hung disk is named", func(s stage) { s.refuse(faults(task.Hung)) }, []Cause{DiskHung}, []string{"a detail"}},
-		{"the first release gave no code", func(s stage) {
-			s.refuse(errors.ErrUnsupported).Message = `failed to provision volume with StorageClass "local": cannot create the volume on node a: ` +
-				"/mnt has none of its 1Gi free; free some space, add a disk, or ask for less. The claim is rescheduled"
-		}, []Cause{NoRoom}, []string{"[cannot create", "kubectl anynode disks a"}},
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/view"
@@ -141,7 +142,7 @@ func TestClaims(t *testing.T) {
 			[]Cause{NoRoom, DiskNotMounted}, []string{"kubectl anynode disks a"}},
 		{"only the latest refusal counts", func(s stage) {
 			s.refuse(faults(task.NoRoom))
-			s.warn("c", names.ReasonProvisioningFailed, (&helperpod.StartError{Stage: helperpod.StageKubelet}).Error())
+			s.warn("c", names.ReasonProvisioningFailed, errcode.Labelled(&helperpod.StartError{Stage: helperpod.StageKubelet}).Error())
 		}, []Cause{HelperCannotStart}, nil},
 		{"a helper at work is no problem", func(s stage) {
 			s.refuse(&dispatch.PendingError{Progress: helperpod.Progress{Pod: "h", Running: true}})
@@ -167,7 +168,7 @@ func TestClaims(t *testing.T) {
 			pv := s.pv("v", "local", "a")
 			pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = v1.VolumeReleased, v1.PersistentVolumeReclaimDelete
 			pv.Annotations[storagehelpers.AnnDynamicallyProvisioned] = names.Provisioner
-			s.warn("v", names.ReasonVolumeFailedDelete, faults(task.Unmounted).Error())
+			s.warn("v", names.ReasonVolumeFailedDelete, errcode.Labelled(faults(task.Unmounted)).Error())
 		}, []Cause{DiskNotMounted}, []string{"pv/v"}},
 	})
 }
