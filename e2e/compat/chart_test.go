@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -28,8 +27,7 @@ func TestReleasedValuesHaveTheSameEffect(t *testing.T) {
 	}
 
 	for _, values := range []string{"testdata/defaults.yaml", "testdata/every-value.yaml"} {
-		// The controller now takes its pod's namespace by itself, so that kustomize can change it.
-		want := slices.DeleteFunc(settings(t, released, values), func(line string) bool { return strings.HasSuffix(line, "--namespace=storage") })
+		want := settings(t, released, values)
 		expectAll(t, "result of "+values, want, sets.New(settings(t, current, values)...).Has)
 		expectAll(t, "result of reusing "+values, want, sets.New(settings(t, reused, values)...).Has)
 	}

@@ -46,12 +46,13 @@ func expectAll(t *testing.T, what string, released []string, exists func(string)
 	}
 }
 
-func TestTheGoAPIHasNoIncompatibleChange(t *testing.T) {
-	const module = "github.com/anynode-storage/anynode"
+// It is the one package that the manual offers to other programs.
+func TestHelperpodHasNoIncompatibleChange(t *testing.T) {
+	const helperpod = "github.com/anynode-storage/anynode/helperpod"
 	released, current := trees(t)
 	api := filepath.Join(t.TempDir(), "api")
-	run(t, released, "apidiff", "-m", "-w", api, module)
-	if changes := run(t, current, "apidiff", "-m", "-incompatible", api, module); changes != "" {
+	run(t, released, "apidiff", "-w", api, helperpod)
+	if changes := run(t, current, "apidiff", "-incompatible", api, helperpod); changes != "" {
 		t.Errorf("programs that import the release would no longer compile:\n%s", changes)
 	}
 }

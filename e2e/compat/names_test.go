@@ -13,21 +13,20 @@ import (
 
 // These names are read from the source, so the test finds one that was renamed or removed, but not one whose meaning changed.
 func TestNamesThatUsersAndScriptsReadAreKept(t *testing.T) {
-	const jsonKey = `(json:"\w+)[,"]`
 	released, current := trees(t)
-	for _, kind := range []struct{ what, releasedDir, pattern, currentDir string }{
-		{"label, annotation or event reason", "internal/names", `= ("[^"]+")`, "internal/names"},
-		{"class parameter", "internal/class", `\{("\w+"), func\(c \*Class`, "internal/class"},
-		{"cause of explain", "internal/explain", `(Cause = "\w+")`, "plugin/internal/explain"},
-		{"JSON key of explain", "internal/explain", jsonKey, "plugin/internal/explain"},
-		{"JSON key of orphans", "internal/rescue", jsonKey, "plugin"},
-		{"JSON key of disks, volumes or check", "internal/survey", jsonKey, "plugin"},
+	for _, kind := range []struct{ what, dir, pattern string }{
+		{"label, annotation or event reason", "internal/names", `= ("[^"]+")`},
+		{"class parameter", "internal/class", `\{("\w+"), func\(c \*Class`},
+		{"error code", "internal/errcode", `Code = ("\w+")`},
+		{"metric", "internal/controller", `("anynode_\w+")`},
+		{"cause of explain", "plugin/internal/explain", `(Cause = "\w+")`},
+		{"JSON key of the plugin", "plugin", `(json:"\w+)[,"]`},
 	} {
 		var names []string
-		for _, match := range regexp.MustCompile(kind.pattern).FindAllStringSubmatch(source(t, released, kind.releasedDir), -1) {
+		for _, match := range regexp.MustCompile(kind.pattern).FindAllStringSubmatch(source(t, released, kind.dir), -1) {
 			names = append(names, match[1])
 		}
-		text := source(t, current, kind.currentDir)
+		text := source(t, current, kind.dir)
 		expectAll(t, kind.what, names, func(name string) bool {
 			return regexp.MustCompile(regexp.QuoteMeta(name) + `\W`).MatchString(text)
 		})

@@ -4,6 +4,7 @@ image:
   tag: v1
   digest: sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
   pullPolicy: Always
+global: {imageRegistry: mirror.example, imagePullSecrets: [shared]}
 classes:
   - name: fast
     default: true
@@ -11,6 +12,7 @@ classes:
     volumeBindingMode: Immediate
     allowVolumeExpansion: false
     allowedTopologies: [{matchLabelExpressions: [{key: zone, values: [a]}]}]
+    mountOptions: [noatime]
     labels: {tier: fast}
     annotations: {note: fast}
     parameters:
@@ -26,6 +28,8 @@ classes:
       spread: required
       overcommit: 1.5
       quota: enforce
+      keepDeleted: 7d
+      onNodeLoss: recreate
   - name: plain
 tolerations: [{key: dedicated, operator: Exists}]
 nodeSelector: {role: system}
@@ -49,11 +53,18 @@ helper:
   imagePullSecrets: [{name: helpers}]
   priorityClassName: helpers
   seLinuxType: spc_t
+  securityContextConstraints: privileged
   startTimeout: 30s
   directAnswers: false
+moves: {gracePeriod: 1h, bandwidthLimit: 50Mi}
+networkPolicy: {enabled: true}
+monitoring: {interval: 1m}
+snapshots: {enabled: true}
+nodeLoss: {enabled: true}
 takeover: {provisioner: rancher.io/local-path}
 capacity: {enabled: true}
 metrics:
   service: {enabled: true, annotations: {note: metrics}}
   serviceMonitor: {enabled: true, interval: 10s, labels: {release: prometheus}}
   prometheusRule: {enabled: true, labels: {release: prometheus}}
+  dashboard: {enabled: true, labels: {dashboard: storage}}
