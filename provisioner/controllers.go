@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,7 @@ type controllers struct {
 	options   Options
 	namespace string
 	cluster   *cluster.Cluster
+	snapshots snapshotclient.SnapshotV1Interface
 	registry  prometheus.Registerer
 	library   *library.Controller
 

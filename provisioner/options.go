@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/usage"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/takeover"
@@ -30,7 +29,6 @@ type Options struct {
 	monitoringInterval time.Duration
 	recreateOnNodeLoss bool
 	snapshots          bool
-	dynamicClient      dynamic.Interface
 }
 
 // AddFlags binds the options to flags, and gives them their defaults.

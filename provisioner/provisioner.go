@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/client-go/kubernetes"
@@ -21,7 +22,7 @@ import (
 //
 // Before its first request, Run writes to client-go's global scheme, which has no lock.
 // A program that has clients of its own must not be using them at that moment.
-func Run(ctx context.Context, client kubernetes.Interface, namespace string, options Options) error {
+func Run(ctx context.Context, client kubernetes.Interface, snapshots snapshotclient.SnapshotV1Interface, namespace string, options Options) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func Run(ctx context.Context, client kubernetes.Interface, namespace string, opt
 	status.ready.Store(true)
 
 	work := func(leading context.Context) error {
-		c := &controllers{options: options, namespace: namespace, cluster: view, registry: registry, library: volumes}
+		c := &controllers{options: options, namespace: namespace, cluster: view, snapshots: snapshots, registry: registry, library: volumes}
 		return c.run(leading, ctx)
 	}
 	if !options.leaderElect {

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"fmt"
 
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/anynode-storage/anynode/provisioner"
 )
 
 // apiOptions say how to reach the API server.
@@ -27,8 +25,14 @@ func (o *apiOptions) addFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.burst, "kube-api-burst", 400, "Most requests in a burst.")
 }
 
-// connect also gives the options their client for custom resources.
-func (o *apiOptions) connect(options *provisioner.Options) (kubernetes.Interface, string, error) {
+// connection is the way to the API server, and the controller's namespace there.
+type connection struct {
+	client    kubernetes.Interface
+	snapshots snapshotclient.SnapshotV1Interface
+	namespace string
+}
+
+func (o *apiOptions) connect() (connection, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.kubeconfig
 	overrides := &clientcmd.ConfigOverrides{}
@@ -38,16 +42,16 @@ func (o *apiOptions) connect(options *provisioner.Options) (kubernetes.Interface
 	config, configErr := loader.ClientConfig()
 	namespace, _, err := loader.Namespace()
 	if err = cmp.Or(configErr, err); err != nil {
-		return nil, "", fmt.Errorf("cannot find the cluster: %w; run in a pod, or give --kubeconfig", err)
+		return connection{}, fmt.Errorf("cannot find the cluster: %w; run in a pod, or give --kubeconfig", err)
 	}
 	config.QPS, config.Burst = o.qps, o.burst
 	config.UserAgent = program + "/" + version
+	// Custom resources have no protobuf.
+	snapshots, snapshotsErr := snapshotclient.NewForConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
-	untyped, untypedErr := dynamic.NewForConfig(config)
-	if err = cmp.Or(err, untypedErr); err != nil {
-		return nil, "", fmt.Errorf("cannot set up the API client: %w", err)
+	if err = cmp.Or(err, snapshotsErr); err != nil {
+		return connection{}, fmt.Errorf("cannot set up the API client: %w", err)
 	}
-	options.SetDynamicClient(untyped)
-	return client, namespace, nil
+	return connection{client: client, snapshots: snapshots, namespace: namespace}, nil
 }

@@ -83,12 +83,12 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
-	client, namespace, err := api.connect(&options)
+	cluster, err := api.connect()
 	if err != nil {
 		return err
 	}
 	klog.InfoS("Starting", "version", version)
-	return provisioner.Run(ctx, client, namespace, options)
+	return provisioner.Run(ctx, cluster.client, cluster.snapshots, cluster.namespace, options)
 }
 
 // addVerbosity takes the one flag of klog's dozen that is of use in a container.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/rollback"
 )
@@ -47,7 +48,7 @@ func (s *session) rollback(command *cobra.Command, claim, to string) error {
 		return err
 	}
 	s.Line(console.Plain, "Claim %s/%s gets the data of snapshot %s, taken at %s.", s.namespace, claim, to, r.Stored.TakenAt.UTC().Format(time.RFC3339))
-	if of := r.Snapshot.Spec.Source.Claim; of != "" && of != claim {
+	if of := snapshot.ClaimOf(r.Snapshot); of != "" && of != claim {
 		s.Line(console.Bad, "  That is a snapshot of another claim, %s.", of)
 	}
 	if r.Stored.Method == task.CopiedInUse {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
@@ -46,15 +46,17 @@ func (s *session) connect() error {
 	if err != nil {
 		return err
 	}
-	// Requests are few, or bounded by the helpers at work. Protobuf decodes a large list several times faster.
-	config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
+	// Requests are few, or bounded by the helpers at work.
+	config.QPS = -1
 	config.Timeout = cmp.Or(config.Timeout, requestTimeout)
 	if s.namespace, _, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return err
 	}
-	if s.snapshots.Dynamic, err = dynamic.NewForConfig(config); err != nil {
+	if s.snapshots.SnapshotV1Interface, err = snapshotclient.NewForConfig(config); err != nil {
 		return err
 	}
+	// Protobuf decodes a large list several times faster, but custom resources have none.
+	config.ContentType = runtime.ContentTypeProtobuf
 	s.client, err = kubernetes.NewForConfig(config)
 	return err
 }

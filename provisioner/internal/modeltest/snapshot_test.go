@@ -79,7 +79,7 @@ func TestRetainedSnapshotKeepsItsData(t *testing.T) {
 		dir := w.awaitSnapshot("nightly")
 		w.deleteSnapshot("nightly")
 		w.pass(time.Minute)
-		w.must(w.snapshots.Contents().Untyped.Delete(t.Context(), w.contents()[0].Name, metav1.DeleteOptions{}))
+		w.must(w.snapshots.VolumeSnapshotContents().Delete(t.Context(), w.contents()[0].Name, metav1.DeleteOptions{}))
 		w.awaitNoContent(time.Minute)
 		w.expectFile(dir, "original", "hello")
 	})
@@ -90,13 +90,14 @@ func TestDeletedContentKeepsDataThatASnapshotOrAnotherContentNeeds(t *testing.T)
 		w.addSource()
 		w.addSnapshot("nightly", "source", "")
 		dir, original := w.awaitSnapshot("nightly"), w.contents()[0]
-		w.must(w.snapshots.Contents().Untyped.Delete(t.Context(), original.Name, metav1.DeleteOptions{}))
+		w.must(w.snapshots.VolumeSnapshotContents().Delete(t.Context(), original.Name, metav1.DeleteOptions{}))
 		w.pass(time.Minute)
 		w.expectFile(dir, "original", "hello")
 
 		twin := &snapshot.Content{ObjectMeta: metav1.ObjectMeta{Name: "twin", Annotations: original.Annotations}, Spec: original.Spec}
-		twin.Spec.Snapshot = v1.ObjectReference{Namespace: "other", Name: "shared"}
-		w.must(w.snapshots.Contents().Create(t.Context(), twin, metav1.CreateOptions{}))
+		twin.Spec.VolumeSnapshotRef = v1.ObjectReference{Namespace: "other", Name: "shared"}
+		_, err := w.snapshots.VolumeSnapshotContents().Create(t.Context(), twin, metav1.CreateOptions{})
+		w.must(err)
 		w.tick()
 		w.deleteSnapshot("nightly")
 		w.await(time.Minute, func() error { return complain(len(w.contents()) > 1, "the content is left") })
@@ -113,7 +114,7 @@ func TestSnapshotOfAVolumeInUseWaitsAndHoldsItsClaim(t *testing.T) {
 		helpers := len(w.helpers)
 		w.deleteClaim("source")
 		w.pass(5 * time.Minute)
-		if status := w.contents()[0].Status; *status.Ready || !strings.Contains(status.Error.Message, "whileInUse") || len(w.helpers) > helpers {
+		if status := w.contents()[0].Status; *status.ReadyToUse || !strings.Contains(*status.Error.Message, "whileInUse") || len(w.helpers) > helpers {
 			t.Fatalf("it has %+v, after %d more helpers", status, len(w.helpers)-helpers)
 		}
 		w.deleteWorkloadPod("db")
@@ -193,7 +194,7 @@ func TestOnlyItsOwnSnapshotGivesANamespaceTheData(t *testing.T) {
 		w.awaitEvent("small", "ask for at least", time.Minute)
 
 		// The content now is another namespace's, and the snapshot here only says that it is bound to it.
-		w.mergeInto(w.snapshots.Contents().Untyped, w.contents()[0].Name, `{"spec":{"volumeSnapshotRef":{"namespace":"bank"}}}`)
+		w.patchContent(w.contents()[0].Name, `{"spec":{"volumeSnapshotRef":{"namespace":"bank"}}}`)
 		w.addClaim("thief", plainClass, restoring("nightly"), on("n1"), gibibytes(2))
 		w.awaitEvent("thief", "belongs to another snapshot", time.Minute)
 		w.addClaim("restored", plainClass, restoring("gone"), on("n1"))
@@ -294,7 +295,7 @@ func (w *snapshotWorld) judgeSnapshots(lived []livedSnapshot) {
 			// A copy whose claim is deleted just before its PV is saved has data, so it is left as an orphan.
 			w.hidden.Insert(slices.DeleteFunc(w.strays(w.mountedDirs()), func(dir string) bool { return !strings.HasSuffix(dir, "from-"+s.name) })...)
 		}
-		if now := w.snapshot(s.name); now != nil && now.Status.Ready {
+		if now := w.snapshot(s.name); now != nil && snapshot.IsReady(now) {
 			if s.dir == "" {
 				s.dir = w.snapshotDir(s.uid)
 			}

@@ -152,14 +152,13 @@ func (w *world) startController() {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	line := w.api.connect()
-	options.SetDynamicClient(line.dynamic())
 	w.controller, w.signal = line, cancel
 	// A start writes to client-go's scheme, which in here the rest of the world shares, so nothing else may run.
 	synctest.Wait()
 	defer synctest.Wait()
 	w.processes.Go(func() {
 		// It fails if the API server is away when it starts, and is then restarted as a pod would be.
-		_ = provisioner.Run(ctx, line, helperNamespace, options)
+		_ = provisioner.Run(ctx, line, line.snapshots(), helperNamespace, options)
 		line.dead.Store(true)
 		line.ClearActions()
 	})

@@ -1,15 +1,15 @@
-// Package snapshot is as much of the standard VolumeSnapshot API as anynode uses,
-// and how a VolumeSnapshotContent records where its data is.
+// Package snapshot reads the objects of the standard VolumeSnapshot API,
+// and says how a VolumeSnapshotContent records where its data is.
 package snapshot
 
 import (
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 )
 
 // GroupVersion is the API that the cluster's snapshot CRDs serve.
-var GroupVersion = schema.GroupVersion{Group: "snapshot.storage.k8s.io", Version: "v1"}
+var GroupVersion = snapshotv1.SchemeGroupVersion
 
 // The kinds of the API.
 const (
@@ -29,104 +29,77 @@ const (
 	DefaultClass = "snapshot.storage.kubernetes.io/is-default-class"
 )
 
-// DeletionPolicy says whether the data goes with its snapshot.
-type DeletionPolicy string
+type (
+	// Snapshot is a namespace's request for a snapshot, and its right to one.
+	Snapshot = snapshotv1.VolumeSnapshot
+	// Content is to a snapshot what a PV is to a claim.
+	Content = snapshotv1.VolumeSnapshotContent
+	// ContentStatus is the driver's to write. The snapshot-controller copies it to the snapshot.
+	ContentStatus = snapshotv1.VolumeSnapshotContentStatus
+	// Failure says why a snapshot is not ready.
+	Failure = snapshotv1.VolumeSnapshotError
+	// Class names a snapshot's driver, and has its parameters.
+	Class = snapshotv1.VolumeSnapshotClass
+	// DeletionPolicy says whether the data goes with its snapshot.
+	DeletionPolicy = snapshotv1.DeletionPolicy
+)
 
 // The deletion policies.
 const (
-	Delete DeletionPolicy = "Delete"
-	Retain DeletionPolicy = "Retain"
+	Delete = snapshotv1.VolumeSnapshotContentDelete
+	Retain = snapshotv1.VolumeSnapshotContentRetain
 )
 
-// Snapshot is a VolumeSnapshot: a namespace's request for a snapshot, and its right to one.
-type Snapshot struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Class  string `json:"volumeSnapshotClassName,omitempty"`
-		Source struct {
-			Claim   string `json:"persistentVolumeClaimName,omitempty"`
-			Content string `json:"volumeSnapshotContentName,omitempty"`
-		} `json:"source"`
-	} `json:"spec"`
-	Status struct {
-		Content string   `json:"boundVolumeSnapshotContentName,omitempty"`
-		Ready   bool     `json:"readyToUse,omitempty"`
-		Error   *Failure `json:"error,omitempty"`
-	} `json:"status,omitzero"`
+// ClaimOf returns the claim that the snapshot is asked of, or "" for one that names a content.
+func ClaimOf(s *Snapshot) string { return ptr.Deref(s.Spec.Source.PersistentVolumeClaimName, "") }
+
+// ClassOf returns the name of the snapshot's class, or "".
+func ClassOf(s *Snapshot) string { return ptr.Deref(s.Spec.VolumeSnapshotClassName, "") }
+
+// ContentOf returns the content that the snapshot-controller has bound the snapshot to, or "".
+func ContentOf(s *Snapshot) string {
+	if s.Status == nil {
+		return ""
+	}
+	return ptr.Deref(s.Status.BoundVolumeSnapshotContentName, "")
+}
+
+// IsReady says whether a claim can be filled from the snapshot.
+func IsReady(s *Snapshot) bool { return s.Status != nil && ptr.Deref(s.Status.ReadyToUse, false) }
+
+// ErrorOf returns the error in the snapshot's status, or "".
+func ErrorOf(s *Snapshot) string {
+	if s.Status == nil || s.Status.Error == nil {
+		return ""
+	}
+	return ptr.Deref(s.Status.Error.Message, "")
 }
 
 // ContentName is the content that the snapshot-controller looks for before it would make one, which it does
 // only for a CSI volume. That order is no documented contract, so a scenario tests it against the real one.
-func (s *Snapshot) ContentName() string { return "snapcontent-" + string(s.UID) }
+func ContentName(s *Snapshot) string { return "snapcontent-" + string(s.UID) }
 
 // Reference is how a content, or an event, names the snapshot.
-func (s *Snapshot) Reference() *v1.ObjectReference {
+func Reference(s *Snapshot) *v1.ObjectReference {
 	return &v1.ObjectReference{APIVersion: GroupVersion.String(), Kind: Kind, Namespace: s.Namespace, Name: s.Name, UID: s.UID}
 }
 
-// Content is a VolumeSnapshotContent, which is to a snapshot what a PV is to a claim.
-type Content struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              ContentSpec   `json:"spec"`
-	Status            ContentStatus `json:"status,omitzero"`
-}
+// StatusOf returns the content's status, which is empty until its driver has written one.
+func StatusOf(c *Content) ContentStatus { return ptr.Deref(c.Status, ContentStatus{}) }
 
-// ContentSpec is a content's spec.
-type ContentSpec struct {
-	Snapshot       v1.ObjectReference      `json:"volumeSnapshotRef"`
-	Class          string                  `json:"volumeSnapshotClassName,omitempty"`
-	Driver         string                  `json:"driver"`
-	DeletionPolicy DeletionPolicy          `json:"deletionPolicy"`
-	Source         ContentSource           `json:"source"`
-	VolumeMode     v1.PersistentVolumeMode `json:"sourceVolumeMode,omitempty"`
-}
+// IsContentReady says whether the data is complete.
+func IsContentReady(c *Content) bool { return ptr.Deref(StatusOf(c).ReadyToUse, false) }
 
-// ContentSource has one of its fields set.
-type ContentSource struct {
-	// Volume is the PV that a snapshot is to be taken of.
-	Volume string `json:"volumeHandle,omitempty"`
-	// Handle names a snapshot that exists already.
-	Handle string `json:"snapshotHandle,omitempty"`
-}
-
-// ContentStatus is the driver's to write. The snapshot-controller copies it to the snapshot.
-type ContentStatus struct {
-	Ready  *bool  `json:"readyToUse,omitempty"`
-	Handle string `json:"snapshotHandle,omitempty"`
-	// TakenAt is in nanoseconds since 1970.
-	TakenAt int64 `json:"creationTime,omitempty"`
-	Bytes   int64 `json:"restoreSize,omitempty"`
-	// Error is null, and not left out, so that a merge patch clears it.
-	Error *Failure `json:"error"`
-}
-
-// IsReady says whether the data is complete.
-func (c *Content) IsReady() bool { return c.Status.Ready != nil && *c.Status.Ready }
-
-// IsFor says whether the content names the snapshot. Only an admin can make it do so, whatever a snapshot names.
-func (c *Content) IsFor(s *Snapshot) bool {
-	ref := c.Spec.Snapshot
+// IsContentFor says whether the content names the snapshot. Only an admin can make it do so, whatever a snapshot names.
+func IsContentFor(c *Content, s *Snapshot) bool {
+	ref := c.Spec.VolumeSnapshotRef
 	return ref.Namespace == s.Namespace && ref.Name == s.Name && ref.UID == s.UID
-}
-
-// Failure says why a snapshot is not ready.
-type Failure struct {
-	Time    metav1.Time `json:"time"`
-	Message string      `json:"message"`
-}
-
-// Class is a VolumeSnapshotClass.
-type Class struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Driver            string            `json:"driver"`
-	DeletionPolicy    DeletionPolicy    `json:"deletionPolicy"`
-	Parameters        map[string]string `json:"parameters,omitempty"`
 }
 
 // NamedBy returns the snapshot of its own namespace that a claim is to be filled from, or "".
 func NamedBy(claim *v1.PersistentVolumeClaim) string {
 	source := claim.Spec.DataSource
-	if source == nil || source.Kind != Kind || source.APIGroup == nil || *source.APIGroup != GroupVersion.Group {
+	if source == nil || source.Kind != Kind || ptr.Deref(source.APIGroup, "") != GroupVersion.Group {
 		return ""
 	}
 	return source.Name

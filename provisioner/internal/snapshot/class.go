@@ -8,7 +8,7 @@ import (
 )
 
 // CopiesWhileInUse reads the class's one parameter, whileInUse.
-func (c *Class) CopiesWhileInUse() (copies bool, err error) {
+func CopiesWhileInUse(c *Class) (copies bool, err error) {
 	for _, key := range slices.Sorted(maps.Keys(c.Parameters)) {
 		switch value := strings.ToLower(strings.TrimSpace(c.Parameters[key])); {
 		case !strings.EqualFold(strings.TrimSpace(key), "whileInUse"):
@@ -23,4 +23,4 @@ func (c *Class) CopiesWhileInUse() (copies bool, err error) {
 }
 
 // IsDefault says whether the class is for snapshots that name none.
-func (c *Class) IsDefault() bool { return c.Annotations[DefaultClass] == "true" }
+func IsDefault(c *Class) bool { return c.Annotations[DefaultClass] == "true" }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
@@ -48,7 +50,7 @@ func (s Stored) Annotations() map[string]string {
 
 // Patch records s on a content.
 func (s Stored) Patch() Patch {
-	return Patch{Metadata: MetadataPatch{Annotations: map[string]*string{names.Snapshot: new(s.Annotations()[names.Snapshot])}}}
+	return Patch{Annotations: map[string]*string{names.Snapshot: new(s.Annotations()[names.Snapshot])}}
 }
 
 // Read returns what a content of anynode's records.
@@ -56,7 +58,7 @@ func Read(content *Content) (Stored, error) {
 	text, found := content.Annotations[names.Snapshot]
 	if !found {
 		return Stored{}, fmt.Errorf("%s %s lacks the annotation %s, which says where the data is; delete it, and run: kubectl anynode adopt %s",
-			ContentKind, content.Name, names.Snapshot, content.Spec.Source.Handle)
+			ContentKind, content.Name, names.Snapshot, ptr.Deref(content.Spec.Source.SnapshotHandle, "HANDLE"))
 	}
 	var read annotation
 	err := json.Unmarshal([]byte(text), &read)
@@ -93,6 +95,6 @@ func (s Stored) With(record task.HeldRecord) Stored {
 }
 
 // Status is that of a content whose snapshot has been taken.
-func (s Stored) Status() *ContentStatus {
-	return &ContentStatus{Ready: new(true), Handle: s.Name, TakenAt: s.TakenAt.UnixNano(), Bytes: s.Bytes}
+func (s Stored) Status() ContentStatus {
+	return ContentStatus{ReadyToUse: new(true), SnapshotHandle: &s.Name, CreationTime: new(s.TakenAt.UnixNano()), RestoreSize: &s.Bytes}
 }

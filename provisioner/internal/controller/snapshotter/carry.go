@@ -23,7 +23,7 @@ import (
 
 // destination says where a taken snapshot must go now, if anywhere.
 func (s *Snapshotter) destination(content *snapshot.Content, stored snapshot.Stored) (_ snapshot.Place, found bool) {
-	pv, _ := s.volumeOf(content.Spec.Snapshot.Namespace, stored.Claim)
+	pv, _ := s.volumeOf(content.Spec.VolumeSnapshotRef.Namespace, stored.Claim)
 	to, found := stored.Destination(pv)
 	asked := metav1.HasAnnotation(content.ObjectMeta, names.FollowClaim)
 	return to, found && (asked || s.isEvacuating(stored.Place)) && !s.isEvacuating(to) && !stored.IsShared(content, s.contents.all())
@@ -83,12 +83,12 @@ func (s *Snapshotter) arrive(ctx context.Context, content *snapshot.Content, sto
 	}
 	stored.Place, stored.Spare = to, &from
 	patch := stored.Patch()
-	patch.Metadata.Annotations[names.FollowClaim] = nil
-	if _, err := s.API.Contents().Patch(ctx, content, patch); err != nil {
+	patch.Annotations[names.FollowClaim] = nil
+	if err := s.API.PatchContent(ctx, content, patch); err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Moved a snapshot", "content", content.Name, "from", from.Node, "node", to.Node, "base", to.Base)
-	s.Events.Eventf(&content.Spec.Snapshot, v1.EventTypeNormal, names.ReasonMoved, "The snapshot has followed claim %s to %s on node %s", stored.Claim, to.Base, to.Node)
+	s.Events.Eventf(&content.Spec.VolumeSnapshotRef, v1.EventTypeNormal, names.ReasonMoved, "The snapshot has followed claim %s to %s on node %s", stored.Claim, to.Base, to.Node)
 	return nil
 }
 
@@ -98,7 +98,7 @@ func (s *Snapshotter) copyToSpare(ctx context.Context, content *snapshot.Content
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return err
 	}
-	owner := content.Spec.Snapshot
+	owner := content.Spec.VolumeSnapshotRef
 	from, to := task.Source{Volume: &task.Held{Location: stored.Held().Location}}, stored.Spare.Holding(stored.Name)
 	claim := task.Claim{Namespace: owner.Namespace, Name: stored.Claim}
 	finish := task.Task{Snapshot: &task.Snapshot{

@@ -14,7 +14,7 @@ import (
 // holdClaim keeps a deleted claim's data until the snapshot has it. The snapshot-controller adds this
 // finalizer only with a content of its own making, but takes it off once the snapshot is ready or deleted.
 func (s *Snapshotter) holdClaim(ctx context.Context, owner *snapshot.Snapshot) error {
-	claim, err := s.cluster.Claims.Lister().PersistentVolumeClaims(owner.Namespace).Get(owner.Spec.Source.Claim)
+	claim, err := s.cluster.Claims.Lister().PersistentVolumeClaims(owner.Namespace).Get(snapshot.ClaimOf(owner))
 	// A claim that is being deleted takes no new finalizer. The helper notices if the data goes first.
 	if err != nil || claim.DeletionTimestamp != nil || slices.Contains(claim.Finalizers, snapshot.SourceFinalizer) {
 		return err
@@ -26,12 +26,12 @@ func (s *Snapshotter) holdClaim(ctx context.Context, owner *snapshot.Snapshot) e
 
 // releaseClaim is for a snapshot that was deleted just as its claim was held, which the snapshot-controller misses.
 func (s *Snapshotter) releaseClaim(ctx context.Context, content *snapshot.Content, name string) error {
-	claim, err := s.cluster.Client.CoreV1().PersistentVolumeClaims(content.Spec.Snapshot.Namespace).Get(ctx, name, metav1.GetOptions{})
+	claim, err := s.cluster.Client.CoreV1().PersistentVolumeClaims(content.Spec.VolumeSnapshotRef.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	if err != nil || !slices.Contains(claim.Finalizers, snapshot.SourceFinalizer) ||
-		slices.ContainsFunc(s.snapshotsWaitingFor(claim), func(other *snapshot.Snapshot) bool { return !content.IsFor(other) }) {
+		slices.ContainsFunc(s.snapshotsWaitingFor(claim), func(other *snapshot.Snapshot) bool { return !snapshot.IsContentFor(content, other) }) {
 		return err
 	}
 	return s.cluster.PatchClaim(ctx, claim, func(claim *v1.PersistentVolumeClaim) {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
@@ -31,11 +32,11 @@ var errNoController = errcode.NoSnapshotController.Errorf("no snapshot-controlle
 // reconcileContent takes the next step for a content of anynode's that is not ready, must leave its disk, or is deleted.
 func (s *Snapshotter) reconcileContent(ctx context.Context, name string) error {
 	content := s.contents.get(cache.ObjectName{Name: name})
-	if content == nil || content.Spec.Driver != names.Provisioner || content.IsReady() && content.DeletionTimestamp == nil && !s.mustBeCarried(content) {
+	if content == nil || content.Spec.Driver != names.Provisioner || snapshot.IsContentReady(content) && content.DeletionTimestamp == nil && !s.mustBeCarried(content) {
 		return nil
 	}
 	// Both are read live, since data is removed and a claim is held on their word.
-	content, err := s.API.Contents().Get(ctx, name)
+	content, err := s.API.VolumeSnapshotContents().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -48,7 +49,7 @@ func (s *Snapshotter) reconcileContent(ctx context.Context, name string) error {
 	switch {
 	case content.DeletionTimestamp != nil:
 		return s.settle(ctx, content, s.remove(ctx, content, owner))
-	case !content.IsReady():
+	case !snapshot.IsContentReady(content):
 		return s.settle(ctx, content, s.complete(ctx, content, owner))
 	}
 	// The snapshot is sound where it is, so what holds up its move is no error in its status.
@@ -57,15 +58,16 @@ func (s *Snapshotter) reconcileContent(ctx context.Context, name string) error {
 		s.contentLoop.AddAfter(name, rejoinInterval)
 		return nil
 	} else if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) {
-		s.Events.Event(&content.Spec.Snapshot, v1.EventTypeWarning, names.ReasonMoveWaiting, errcode.Labelled(err).Error())
+		s.Events.Event(&content.Spec.VolumeSnapshotRef, v1.EventTypeWarning, names.ReasonMoveWaiting, errcode.Labelled(err).Error())
 	}
 	return err
 }
 
 // liveSnapshot returns the snapshot that the content is bound to, or nil if there is none.
 func (s *Snapshotter) liveSnapshot(ctx context.Context, content *snapshot.Content) (*snapshot.Snapshot, error) {
-	owner, err := s.API.Snapshots(content.Spec.Snapshot.Namespace).Get(ctx, content.Spec.Snapshot.Name)
-	if apierrors.IsNotFound(err) || err == nil && !content.IsFor(owner) {
+	ref := content.Spec.VolumeSnapshotRef
+	owner, err := s.API.VolumeSnapshots(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && !snapshot.IsContentFor(content, owner) {
 		return nil, nil
 	}
 	return owner, err
@@ -79,14 +81,14 @@ func (s *Snapshotter) complete(ctx context.Context, content *snapshot.Content, o
 		return err
 	case stored.IsTaken():
 		// An adopted content starts here, and so does one that was restored from a backup without its status.
-		return s.setStatus(ctx, content, stored.Status())
+		return s.API.SetStatus(ctx, content, stored.Status())
 	case owner == nil || owner.DeletionTimestamp != nil:
 		// Whatever the policy, there is no data to retain, and nobody is left to wait for it.
-		return s.API.Contents().Untyped.Delete(ctx, content.Name, *metav1.NewPreconditionDeleteOptions(string(content.UID)))
-	case content.Status.Ready == nil:
+		return s.API.VolumeSnapshotContents().Delete(ctx, content.Name, *metav1.NewPreconditionDeleteOptions(string(content.UID)))
+	case snapshot.StatusOf(content).ReadyToUse == nil:
 		// The snapshot-controller binds a content at once only if that has a status.
-		return s.setStatus(ctx, content, &snapshot.ContentStatus{Ready: new(false)})
-	case owner.Status.Content == content.Name:
+		return s.API.SetStatus(ctx, content, snapshot.ContentStatus{ReadyToUse: new(false)})
+	case snapshot.ContentOf(owner) == content.Name:
 		return s.take(ctx, content, owner, stored)
 	}
 	// Without that controller nothing would delete the content with its snapshot, so the data would stay unseen.
@@ -95,11 +97,6 @@ func (s *Snapshotter) complete(ctx context.Context, content *snapshot.Content, o
 		return nil
 	}
 	return errNoController
-}
-
-func (s *Snapshotter) setStatus(ctx context.Context, content *snapshot.Content, status *snapshot.ContentStatus) error {
-	_, err := s.API.Contents().Patch(ctx, content, snapshot.Patch{Status: status})
-	return err
 }
 
 // settle tells of a step that did not succeed, and decides when it is tried again.
@@ -113,7 +110,7 @@ func (s *Snapshotter) settle(ctx context.Context, content *snapshot.Content, cau
 		s.contentLoop.AddAfter(content.Name, rejoinInterval)
 		return s.showFailure(ctx, content, "")
 	}
-	s.warn(&content.Spec.Snapshot, cause)
+	s.warn(&content.Spec.VolumeSnapshotRef, cause)
 	if err := s.showFailure(ctx, content, cause.Error()); err != nil {
 		return err
 	}
@@ -127,14 +124,21 @@ func (s *Snapshotter) settle(ctx context.Context, content *snapshot.Content, cau
 // showFailure puts the cause where it outlasts an event. Each write brings the content to its loop again,
 // so a cause that keeps changing, as one with a helper's name does, is not written at every try.
 func (s *Snapshotter) showFailure(ctx context.Context, content *snapshot.Content, message string) error {
-	status, shown := content.Status, content.Status.Error
+	status := snapshot.StatusOf(content)
+	shown := status.Error
 	switch {
-	case shown == nil && message == "", shown != nil && message != "" && (shown.Message == message || time.Since(shown.Time.Time) < bindPatience):
+	case message == "" && shown == nil:
 		return nil
 	case message == "":
 		status.Error = nil
+	case shown != nil && (ptr.Deref(shown.Message, "") == message || isRecent(shown)):
+		return nil
 	default:
-		status.Error = &snapshot.Failure{Time: metav1.Now(), Message: message}
+		status.Error = &snapshot.Failure{Time: new(metav1.Now()), Message: &message}
 	}
-	return s.setStatus(ctx, content, &status)
+	return s.API.SetStatus(ctx, content, status)
+}
+
+func isRecent(failure *snapshot.Failure) bool {
+	return failure.Time != nil && time.Since(failure.Time.Time) < bindPatience
 }

@@ -32,9 +32,7 @@ func (s *Snapshotter) remove(ctx context.Context, content *snapshot.Content, own
 		}
 	}
 	s.needsCopy.Delete(content.Name)
-	_, err := s.API.Contents().Patch(ctx, content,
-		snapshot.Patch{Metadata: snapshot.MetadataPatch{Finalizers: without(content.Finalizers, snapshot.ContentFinalizer)}})
-	return err
+	return s.API.PatchContent(ctx, content, snapshot.Patch{Finalizers: without(content.Finalizers, snapshot.ContentFinalizer)})
 }
 
 func (s *Snapshotter) removeData(ctx context.Context, content *snapshot.Content) error {
@@ -61,7 +59,7 @@ func (s *Snapshotter) removeData(ctx context.Context, content *snapshot.Content)
 		return fmt.Errorf("the snapshot's node or disk is gone (%w); unless it is back by %s, the snapshot is dropped without its data",
 			err, content.DeletionTimestamp.Add(s.GracePeriod).UTC().Format(time.RFC3339))
 	default:
-		s.Events.Eventf(&content.Spec.Snapshot, v1.EventTypeWarning, names.ReasonSnapshotDropped, "Dropped the snapshot without its data, %s in %s "+
+		s.Events.Eventf(&content.Spec.VolumeSnapshotRef, v1.EventTypeWarning, names.ReasonSnapshotDropped, "Dropped the snapshot without its data, %s in %s "+
 			"on node %s. If that disk comes back, see: kubectl anynode snapshots", stored.Name, stored.Base, stored.Node)
 	}
 	return nil
@@ -77,7 +75,7 @@ func (s *Snapshotter) discard(ctx context.Context, content *snapshot.Content, st
 		Node: node.Name, Key: fmt.Sprint("discard ", stored.Name, " ", place.Attempt),
 		Task: task.Task{Discard: new(place.Holding(stored.Name))}, Bases: s.Inventories.Of(node).Bases(place.Base),
 		Check: func(ctx context.Context) error {
-			live, err := s.API.Contents().Get(ctx, content.Name)
+			live, err := s.API.VolumeSnapshotContents().Get(ctx, content.Name, metav1.GetOptions{})
 			if err == nil && live.Spec.DeletionPolicy != content.Spec.DeletionPolicy {
 				return errors.New("its deletionPolicy has just been changed")
 			}
@@ -87,7 +85,7 @@ func (s *Snapshotter) discard(ctx context.Context, content *snapshot.Content, st
 	if err != nil || !stored.IsTaken() {
 		return err
 	}
-	owner := content.Spec.Snapshot
+	owner := content.Spec.VolumeSnapshotRef
 	klog.FromContext(ctx).Info("Removed a snapshot's files", "snapshot", klog.KRef(owner.Namespace, owner.Name),
 		"claim", klog.KRef(owner.Namespace, stored.Claim), "handle", stored.Name, "node", node.Name, "path", place.Base)
 	s.Events.Eventf(node, v1.EventTypeNormal, names.ReasonSnapshotRemoved, "Removed %s from %s, which was snapshot %s/%s of claim %s",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,43 +19,42 @@ import (
 // reconcileSnapshot gives a new snapshot of an anynode claim its class, and then its content.
 func (s *Snapshotter) reconcileSnapshot(ctx context.Context, name cache.ObjectName) (err error) {
 	wanted := s.snapshots.get(name)
-	if wanted == nil || wanted.DeletionTimestamp != nil || wanted.Spec.Source.Claim == "" || wanted.Status.Content != "" ||
-		s.contents.get(cache.ObjectName{Name: wanted.ContentName()}) != nil {
+	if wanted == nil || wanted.DeletionTimestamp != nil || snapshot.ClaimOf(wanted) == "" || snapshot.ContentOf(wanted) != "" ||
+		s.contents.get(cache.ObjectName{Name: snapshot.ContentName(wanted)}) != nil {
 		return nil
 	}
-	switch class := s.classes.get(cache.ObjectName{Name: wanted.Spec.Class}); {
-	case wanted.Spec.Class == "":
+	switch class := s.classes.get(cache.ObjectName{Name: snapshot.ClassOf(wanted)}); {
+	case snapshot.ClassOf(wanted) == "":
 		err = s.assignDefaultClass(ctx, wanted)
 	case class != nil && class.Driver == names.Provisioner:
 		err = s.createContent(ctx, wanted, class)
 	}
 	if err != nil && !apierrors.IsConflict(err) {
-		s.warn(wanted.Reference(), err)
+		s.warn(snapshot.Reference(wanted), err)
 	}
 	return err
 }
 
 // assignDefaultClass does what the snapshot-controller does only for a CSI volume.
 func (s *Snapshotter) assignDefaultClass(ctx context.Context, wanted *snapshot.Snapshot) error {
-	if pv, _ := s.volumeOf(wanted.Namespace, wanted.Spec.Source.Claim); pv == nil || !volume.IsNative(pv) {
+	if pv, _ := s.volumeOf(wanted.Namespace, snapshot.ClaimOf(wanted)); pv == nil || !volume.IsNative(pv) {
 		return nil
 	}
 	defaults := slices.DeleteFunc(s.classes.all(), func(class *snapshot.Class) bool {
-		return class.Driver != names.Provisioner || !class.IsDefault()
+		return class.Driver != names.Provisioner || !snapshot.IsDefault(class)
 	})
 	if len(defaults) != 1 {
 		return fmt.Errorf("the snapshot names no class, and %d VolumeSnapshotClasses of the driver %s are marked as the default; set volumeSnapshotClassName",
 			len(defaults), names.Provisioner)
 	}
-	_, err := s.API.Snapshots(wanted.Namespace).Patch(ctx, wanted, snapshot.Patch{Spec: snapshot.SpecPatch{Class: defaults[0].Name}})
-	return err
+	return s.API.SetClass(ctx, wanted, defaults[0].Name)
 }
 
 func (s *Snapshotter) createContent(ctx context.Context, wanted *snapshot.Snapshot, class *snapshot.Class) error {
-	if _, err := class.CopiesWhileInUse(); err != nil {
+	if _, err := snapshot.CopiesWhileInUse(class); err != nil {
 		return err
 	}
-	pv, err := s.volumeOf(wanted.Namespace, wanted.Spec.Source.Claim)
+	pv, err := s.volumeOf(wanted.Namespace, snapshot.ClaimOf(wanted))
 	if err != nil {
 		return err
 	}
@@ -63,12 +63,12 @@ func (s *Snapshotter) createContent(ctx context.Context, wanted *snapshot.Snapsh
 		return err
 	}
 	place.Attempt = 1
-	stored := snapshot.Stored{Name: snapshot.NamePrefix + string(wanted.UID), Claim: wanted.Spec.Source.Claim, Place: place}
-	err = s.API.Contents().Create(ctx, &snapshot.Content{
-		ObjectMeta: metav1.ObjectMeta{Name: wanted.ContentName(), Annotations: stored.Annotations(), Finalizers: []string{snapshot.ContentFinalizer}},
-		Spec: snapshot.ContentSpec{
-			Snapshot: *wanted.Reference(), Class: class.Name, Driver: names.Provisioner, DeletionPolicy: class.DeletionPolicy,
-			Source: snapshot.ContentSource{Volume: pv.Name}, VolumeMode: v1.PersistentVolumeFilesystem,
+	stored := snapshot.Stored{Name: snapshot.NamePrefix + string(wanted.UID), Claim: snapshot.ClaimOf(wanted), Place: place}
+	_, err = s.API.VolumeSnapshotContents().Create(ctx, &snapshot.Content{
+		ObjectMeta: metav1.ObjectMeta{Name: snapshot.ContentName(wanted), Annotations: stored.Annotations(), Finalizers: []string{snapshot.ContentFinalizer}},
+		Spec: snapshotv1.VolumeSnapshotContentSpec{
+			VolumeSnapshotRef: *snapshot.Reference(wanted), VolumeSnapshotClassName: &class.Name, Driver: names.Provisioner, DeletionPolicy: class.DeletionPolicy,
+			Source: snapshotv1.VolumeSnapshotContentSource{VolumeHandle: &pv.Name}, SourceVolumeMode: new(v1.PersistentVolumeFilesystem),
 		},
 	}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

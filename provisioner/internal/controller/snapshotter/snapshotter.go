@@ -67,7 +67,11 @@ type Snapshotter struct {
 func New(config Config) (*Snapshotter, error) {
 	s := &Snapshotter{Config: config, cluster: config.Inventories.Cluster}
 	s.snapshotLoop, s.contentLoop = loop.New("snapshots", s.reconcileSnapshot), loop.New("snapshot contents", s.reconcileContent)
-	err := errors.Join(s.snapshots.init(s.API.Snapshots(metav1.NamespaceAll)), s.contents.init(s.API.Contents()), s.classes.init(s.API.Classes()))
+	err := errors.Join(
+		s.snapshots.init(listWatch(s.API, s.API.VolumeSnapshots(metav1.NamespaceAll)), &snapshot.Snapshot{}),
+		s.contents.init(listWatch(s.API, s.API.VolumeSnapshotContents()), &snapshot.Content{}),
+		s.classes.init(listWatch(s.API, s.API.VolumeSnapshotClasses()), &snapshot.Class{}),
+	)
 	return s, errors.Join(err,
 		loop.OnChange(s.snapshots.informer, s.snapshotChanged),
 		loop.OnDelete(s.snapshots.informer, s.snapshotChanged),
@@ -115,14 +119,14 @@ func (s *Snapshotter) contentsChanged(contents []*snapshot.Content) {
 
 func (s *Snapshotter) snapshotChanged(changed *snapshot.Snapshot) {
 	s.snapshotLoop.Add(cache.MetaObjectToName(changed))
-	s.contentLoop.Add(changed.ContentName())
-	s.contentLoop.Add(changed.Status.Content)
+	s.contentLoop.Add(snapshot.ContentName(changed))
+	s.contentLoop.Add(snapshot.ContentOf(changed))
 }
 
 // snapshotsWaitingFor returns the claim's snapshots that are still wanted and not ready.
 func (s *Snapshotter) snapshotsWaitingFor(claim *v1.PersistentVolumeClaim) (waiting []*snapshot.Snapshot) {
 	for _, other := range s.snapshots.in(claim.Namespace) {
-		if other.Spec.Source.Claim == claim.Name && !other.Status.Ready && other.DeletionTimestamp == nil {
+		if snapshot.ClaimOf(other) == claim.Name && !snapshot.IsReady(other) && other.DeletionTimestamp == nil {
 			waiting = append(waiting, other)
 		}
 	}
@@ -150,7 +154,7 @@ func (s *Snapshotter) Run(ctx context.Context) {
 func (s *Snapshotter) awaitCRDs(ctx context.Context) bool {
 	var told sync.Once
 	return nil == wait.PollUntilContextCancel(ctx, crdInterval, true, func(ctx context.Context) (bool, error) {
-		_, err := s.API.Classes().List(ctx)
+		_, err := s.API.VolumeSnapshotClasses().List(ctx, metav1.ListOptions{})
 		if err != nil {
 			told.Do(func() { klog.FromContext(ctx).Info("Snapshots wait for the VolumeSnapshot CRDs", "cause", err) })
 		}

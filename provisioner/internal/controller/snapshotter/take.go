@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -53,23 +54,23 @@ func (s *Snapshotter) take(ctx context.Context, content *snapshot.Content, owner
 	stored = stored.With(taken)
 	klog.FromContext(ctx).Info("Took a snapshot", "snapshot", klog.KObj(owner), "pv", pv.Name, "node", job.Node, "method", stored.Method)
 	if stored.Method == task.CopiedInUse {
-		s.Events.Eventf(owner.Reference(), v1.EventTypeWarning, names.ReasonCopiedInUse,
-			"Claim %s was in use, and was copied file by file. A database starts from this snapshot only if it was in backup mode", owner.Spec.Source.Claim)
+		s.Events.Eventf(snapshot.Reference(owner), v1.EventTypeWarning, names.ReasonCopiedInUse,
+			"Claim %s was in use, and was copied file by file. A database starts from this snapshot only if it was in backup mode", snapshot.ClaimOf(owner))
 	}
 	return s.store(ctx, content, stored)
 }
 
 // sourceOf keeps to the volume that the claim had when the snapshot was asked for.
 func (s *Snapshotter) sourceOf(content *snapshot.Content, owner *snapshot.Snapshot) (*v1.PersistentVolume, error) {
-	pv, err := s.volumeOf(owner.Namespace, owner.Spec.Source.Claim)
+	pv, err := s.volumeOf(owner.Namespace, snapshot.ClaimOf(owner))
 	switch {
 	case err != nil:
 		return nil, err
-	case pv.Name != content.Spec.Source.Volume:
+	case pv.Name != ptr.Deref(content.Spec.Source.VolumeHandle, ""):
 		return nil, fmt.Errorf("claim %s has another volume than when the snapshot was asked for, and nothing has been saved; "+
-			"delete the snapshot", owner.Spec.Source.Claim)
+			"delete the snapshot", snapshot.ClaimOf(owner))
 	case volume.IsMoving(pv):
-		return nil, fmt.Errorf("claim %s is being moved; the snapshot is taken afterwards", owner.Spec.Source.Claim)
+		return nil, fmt.Errorf("claim %s is being moved; the snapshot is taken afterwards", snapshot.ClaimOf(owner))
 	}
 	return pv, nil
 }
@@ -85,10 +86,10 @@ func (s *Snapshotter) job(pv *v1.PersistentVolume, owner *snapshot.Snapshot, sto
 	}
 	order := &task.Snapshot{
 		Of: from.Location, Attempt: stored.Held().Attempt,
-		Claim: task.Claim{Namespace: owner.Namespace, Name: owner.Spec.Source.Claim}, Name: owner.Name,
+		Claim: task.Claim{Namespace: owner.Namespace, Name: snapshot.ClaimOf(owner)}, Name: owner.Name,
 	}
-	if class := s.classes.get(cache.ObjectName{Name: owner.Spec.Class}); class != nil {
-		if order.WhileInUse, err = class.CopiesWhileInUse(); err != nil {
+	if class := s.classes.get(cache.ObjectName{Name: snapshot.ClassOf(owner)}); class != nil {
+		if order.WhileInUse, err = snapshot.CopiesWhileInUse(class); err != nil {
 			return dispatch.Job{}, err
 		}
 	}
@@ -133,15 +134,14 @@ func (s *Snapshotter) run(ctx context.Context, contentName string, job dispatch.
 }
 
 func (s *Snapshotter) checkIdle(ctx context.Context, owner *snapshot.Snapshot) error {
-	pod, err := s.cluster.PodUsing(ctx, cache.NewObjectName(owner.Namespace, owner.Spec.Source.Claim))
+	pod, err := s.cluster.PodUsing(ctx, cache.NewObjectName(owner.Namespace, snapshot.ClaimOf(owner)))
 	if err == nil && pod != "" {
-		return errcode.Code(task.InUse).Errorf("pod %s uses claim %s; %w", pod, owner.Spec.Source.Claim, errInUse)
+		return errcode.Code(task.InUse).Errorf("pod %s uses claim %s; %w", pod, snapshot.ClaimOf(owner), errInUse)
 	}
 	return err
 }
 
 // store brings the content to its loop again, for the next step.
 func (s *Snapshotter) store(ctx context.Context, content *snapshot.Content, stored snapshot.Stored) error {
-	_, err := s.API.Contents().Patch(ctx, content, stored.Patch())
-	return err
+	return s.API.PatchContent(ctx, content, stored.Patch())
 }

@@ -4,47 +4,49 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
 
-// watched is a cache of one resource. It holds the typed objects, which are a fraction of the untyped ones.
+// watched is a cache of one resource.
 type watched[T any] struct {
 	informer cache.SharedIndexInformer
 }
 
-func (w *watched[T]) init(resource snapshot.Resource[T]) error {
-	w.informer = cache.NewSharedIndexInformer(listThenWatch{&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return resource.Untyped.List(ctx, options)
-		},
-		WatchFuncWithContext: resource.Untyped.Watch,
-	}}, &unstructured.Unstructured{}, 0, cache.Indexers{cache.NamespaceIndex: namespaceOf})
+func (w *watched[T]) init(source cache.ListerWatcher, example runtime.Object) error {
+	w.informer = cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{cache.NamespaceIndex: namespaceOf})
 	return w.informer.SetTransform(func(object any) (any, error) {
-		untyped, ok := object.(*unstructured.Unstructured)
-		if !ok {
-			return object, nil
+		if meta, ok := object.(metav1.Object); ok {
+			meta.SetManagedFields(nil)
 		}
-		untyped.SetManagedFields(nil)
-		return snapshot.Decode[T](untyped)
+		return object, nil
 	})
+}
+
+type resource[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+func listWatch[List runtime.Object](api snapshot.Client, of resource[List]) cache.ListerWatcher {
+	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return of.List(ctx, options)
+		},
+		WatchFuncWithContext: of.Watch,
+	}, api.SnapshotV1Interface)
 }
 
 // namespaceOf files a content under the namespace of its snapshot.
 func namespaceOf(object any) ([]string, error) {
 	if content, ok := object.(*snapshot.Content); ok {
-		return []string{content.Spec.Snapshot.Namespace}, nil
+		return []string{content.Spec.VolumeSnapshotRef.Namespace}, nil
 	}
 	return cache.MetaNamespaceIndexFunc(object)
 }
-
-// listThenWatch keeps client-go from streaming the first list, which would need the typed objects to be runtime.Objects.
-type listThenWatch struct{ *cache.ListWatch }
-
-func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // get returns nil if there is no such object.
 func (w *watched[T]) get(name cache.ObjectName) *T {

@@ -24,7 +24,7 @@ func (w *world) explainSnapshots() (found []Finding) {
 		found = affecting(one(snapshotCRDsMissing()), deploymentTarget(d))
 	}
 	for _, s := range pointers(w.Snapshots) {
-		if claim := w.claims[key{s.Namespace, s.Spec.Source.Claim}]; !s.Status.Ready && s.DeletionTimestamp == nil && claim != nil && w.isOurs(claim) {
+		if claim := w.claims[key{s.Namespace, snapshot.ClaimOf(s)}]; !snapshot.IsReady(s) && s.DeletionTimestamp == nil && claim != nil && w.isOurs(claim) {
 			found = append(found, affecting(one(w.whyNotReady(s)), kubectl.Target{Kind: "volumesnapshot", Namespace: s.Namespace, Name: s.Name})...)
 		}
 	}
@@ -33,18 +33,18 @@ func (w *world) explainSnapshots() (found []Finding) {
 
 func (w *world) whyNotReady(s *snapshot.Snapshot) Finding {
 	// A snapshot-controller gives each snapshot a finalizer or an error at once.
-	noticed := len(s.Finalizers) > 0 || s.Status.Error != nil
+	noticed := len(s.Finalizers) > 0 || snapshot.ErrorOf(s) != ""
 	switch {
 	case w.Install.Deployment != nil && !w.Install.Snapshots:
 		return problem(NoSnapshotSupport, "anynode's snapshots are turned off, so nothing has been saved.").
 			fix(kubectl.Say("Set the chart value snapshots.enabled."))
 	case !noticed && w.isSettled(s.CreationTimestamp.Time):
 		return problem(NoSnapshotSupport, "No snapshot-controller runs, so nothing has been saved.").fix(kubectl.Say(installSnapshotter))
-	case s.Status.Error == nil:
+	case snapshot.ErrorOf(s) == "":
 		return normal(InProgress, "The snapshot is not ready yet. A copy of a large volume takes time.")
 	}
-	message := s.Status.Error.Message
-	if s.Status.Content == "" {
+	message := snapshot.ErrorOf(s)
+	if snapshot.ContentOf(s) == "" {
 		// Until there is a content, the error is the snapshot-controller's, which takes the volume for a CSI driver's.
 		message = cmp.Or(w.latest(s, names.ReasonSnapshotWaits), message)
 	}

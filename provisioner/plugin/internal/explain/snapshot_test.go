@@ -3,6 +3,7 @@ package explain
 import (
 	"testing"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,7 +18,8 @@ func (s stage) snapshot() *snapshot.Snapshot {
 	s.node("a")
 	s.bound("data", "a")
 	added := last(&s.Snapshots, snapshot.Snapshot{ObjectMeta: meta("s")})
-	added.Spec.Source.Claim = "data"
+	added.Spec.Source.PersistentVolumeClaimName = new("data")
+	added.Status = &snapshotv1.VolumeSnapshotStatus{}
 	return added
 }
 
@@ -31,14 +33,14 @@ func (s stage) copyOf(kind, name string) {
 
 func TestSnapshots(t *testing.T) {
 	check(t, []situation{
-		{"a ready one is no news", func(s stage) { s.snapshot().Status.Ready = true }, nil, nil},
+		{"a ready one is no news", func(s stage) { s.snapshot().Status.ReadyToUse = new(true) }, nil, nil},
 		{"another driver's is not ours to explain", func(s stage) { s.snapshot(); s.Claims[0].Spec.StorageClassName = new("manual") }, nil, nil},
 		{"they are turned off", func(s stage) { s.snapshot(); s.Install.Snapshots = false }, []Cause{NoSnapshotSupport}, []string{"snapshots.enabled"}},
 		{"the CRDs are missing", func(s stage) { s.Install.Snapshots, s.LacksSnapshotCRDs = true, true }, []Cause{NoSnapshotSupport}, []string{"CRDs"}},
 		{"no controller has noticed it", func(s stage) { s.snapshot() }, []Cause{NoSnapshotSupport}, []string{"No snapshot-controller"}},
 		{"it is too new to tell", func(s stage) { s.snapshot().CreationTimestamp = metav1.Now() }, []Cause{InProgress}, nil},
 		{"anynode's reason wins over the snapshot-controller's", func(s stage) {
-			s.snapshot().Status.Error = &snapshot.Failure{Message: "cannot find CSI PersistentVolumeSource"}
+			s.snapshot().Status.Error = &snapshot.Failure{Message: new("cannot find CSI PersistentVolumeSource")}
 			s.warn("s", names.ReasonSnapshotWaits, "whileInUse is wrong")
 		}, []Cause{SnapshotWaiting}, []string{"whileInUse is wrong", "!CSI"}},
 	})
@@ -46,10 +48,10 @@ func TestSnapshots(t *testing.T) {
 
 func TestCopiesThatWaitForAPod(t *testing.T) {
 	check(t, []situation{
-		{"a clone is no backup yet", func(s stage) { s.snapshot().Status.Ready = true; s.copyOf("PersistentVolumeClaim", "data") },
+		{"a clone is no backup yet", func(s stage) { s.snapshot().Status.ReadyToUse = new(true); s.copyOf("PersistentVolumeClaim", "data") },
 			[]Cause{NoPodYet}, []string{"Nothing has been copied"}},
 		{"its source is gone", func(s stage) { s.copyOf("PersistentVolumeClaim", "data") }, []Cause{SourceGone}, []string{"undelete", "without dataSource"}},
-		{"its snapshot is there", func(s stage) { s.snapshot().Status.Ready = true; s.copyOf(snapshot.Kind, "s") }, []Cause{NoPodYet}, nil},
+		{"its snapshot is there", func(s stage) { s.snapshot().Status.ReadyToUse = new(true); s.copyOf(snapshot.Kind, "s") }, []Cause{NoPodYet}, nil},
 		{"its snapshot is gone", func(s stage) { s.copyOf(snapshot.Kind, "s") }, []Cause{SourceGone}, []string{"anynode snapshots"}},
 		{"its snapshot may not be seen", func(s stage) { s.copyOf(snapshot.Kind, "s"); s.Unseen = []view.Part{view.Snapshots} }, []Cause{NoPodYet}, nil},
 	})

@@ -20,7 +20,7 @@ import (
 
 // SendSnapshots asks for the snapshots that can follow their claims to do so, and returns those that are yet to arrive.
 func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world *move.World, e Evacuation) (rows []Row, _ error) {
-	contents, err := api.Contents().List(ctx)
+	contents, err := api.Contents(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
@@ -31,7 +31,7 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 		if err != nil || !stored.IsTaken() || content.DeletionTimestamp != nil {
 			continue
 		}
-		owner := content.Spec.Snapshot
+		owner := content.Spec.VolumeSnapshotRef
 		to, found := stored.Destination(world.Volume(cache.NewObjectName(owner.Namespace, stored.Claim)))
 		toNode := world.Node(to.Node)
 		leaves := e.has(stored.Place) && found && toNode != nil && !move.IsEvacuating(toNode) && !e.has(to) && !stored.IsShared(content, contents)
@@ -40,8 +40,8 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 		}
 		// The taint speaks for a whole node. A drive has none.
 		if leaves && e.Path != "" && !metav1.HasAnnotation(content.ObjectMeta, names.FollowClaim) {
-			ask := snapshot.MetadataPatch{Annotations: map[string]*string{names.FollowClaim: new("true")}}
-			if _, err := api.Contents().Patch(ctx, content, snapshot.Patch{Metadata: ask}); err != nil {
+			ask := snapshot.Patch{Annotations: map[string]*string{names.FollowClaim: new("true")}}
+			if err := api.PatchContent(ctx, content, ask); err != nil {
 				return nil, err
 			}
 		}
@@ -55,7 +55,7 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 
 // HasSnapshots says whether a VolumeSnapshotContent is known to have its data there.
 func (e Evacuation) HasSnapshots(ctx context.Context, api snapshot.Client) bool {
-	contents, _ := api.Contents().List(ctx) // A cluster without the CRDs has none.
+	contents, _ := api.Contents(ctx) // A cluster without the CRDs has none.
 	return slices.ContainsFunc(contents, func(content *snapshot.Content) bool {
 		stored, err := snapshot.Read(content)
 		return err == nil && e.has(stored.Place)

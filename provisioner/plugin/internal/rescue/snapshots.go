@@ -8,10 +8,12 @@ import (
 	"strings"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
@@ -44,7 +46,7 @@ type Snapshot struct {
 
 // Snapshots returns all that the scans found. It must follow them, since a content is made before its data.
 func Snapshots(ctx context.Context, api snapshot.Client, scans []survey.Scan) ([]Snapshot, error) {
-	contents, err := api.Contents().List(ctx)
+	contents, err := api.Contents(ctx)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
@@ -116,22 +118,24 @@ func (s Snapshot) Adopt(ctx context.Context, api snapshot.Client, in *survey.Sur
 		Attempt: s.record.Attempt.Number, Node: s.Node, Affinity: affinity, Base: s.BasePath, Disk: s.record.Disk,
 	}}
 	wanted := &snapshot.Snapshot{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.Name}}
-	wanted.Spec.Source.Content = s.Handle
+	wanted.Spec.Source.VolumeSnapshotContentName = &s.Handle
 	// The snapshot comes first: if its name is taken, no content is left behind to stand for the data.
-	err = api.Snapshots(namespace).Create(ctx, wanted, options)
+	_, err = api.VolumeSnapshots(namespace).Create(ctx, wanted, options)
 	if apierrors.IsAlreadyExists(err) {
-		if present, _ := api.Snapshots(namespace).Get(ctx, s.Name); present != nil && present.Spec.Source.Content == s.Handle {
+		present, getErr := api.VolumeSnapshots(namespace).Get(ctx, s.Name, metav1.GetOptions{})
+		if getErr == nil && ptr.Deref(present.Spec.Source.VolumeSnapshotContentName, "") == s.Handle {
 			err = nil
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot make VolumeSnapshot %s in namespace %s, which needs that namespace and the snapshot CRDs: %w", s.Name, namespace, err)
 	}
-	return api.Contents().Create(ctx, &snapshot.Content{
+	_, err = api.VolumeSnapshotContents().Create(ctx, &snapshot.Content{
 		ObjectMeta: metav1.ObjectMeta{Name: s.Handle, Annotations: stored.With(s.record).Annotations(), Finalizers: []string{snapshot.ContentFinalizer}},
-		Spec: snapshot.ContentSpec{
-			Snapshot: *wanted.Reference(), Driver: names.Provisioner, DeletionPolicy: policy,
-			Source: snapshot.ContentSource{Handle: s.Handle}, VolumeMode: v1.PersistentVolumeFilesystem,
+		Spec: snapshotv1.VolumeSnapshotContentSpec{
+			VolumeSnapshotRef: *snapshot.Reference(wanted), Driver: names.Provisioner, DeletionPolicy: policy,
+			Source: snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &s.Handle}, SourceVolumeMode: new(v1.PersistentVolumeFilesystem),
 		},
 	}, options)
+	return err
 }

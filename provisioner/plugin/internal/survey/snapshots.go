@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +30,7 @@ func (s *Survey) AddSnapshots(ctx context.Context, api snapshot.Client) error {
 	if !s.Install.Snapshots {
 		return nil
 	}
-	contents, err := api.Contents().List(ctx)
+	contents, err := api.Contents(ctx)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil
 	}
@@ -57,37 +58,37 @@ func (s *Survey) CheckSnapshots(ctx context.Context, api snapshot.Client) error 
 	if !s.Install.Snapshots {
 		return nil
 	}
-	classes, err := api.Classes().List(ctx)
+	list, err := api.VolumeSnapshotClasses().List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return errors.New("the cluster lacks the VolumeSnapshot CRDs; " + installSnapshotter + ", and upgrade anynode's chart again")
 	} else if err != nil {
 		return err
 	}
 	var problems []error
-	classes = slices.DeleteFunc(classes, func(class *snapshot.Class) bool { return class.Driver != names.Provisioner })
+	classes := slices.DeleteFunc(list.Items, func(class snapshot.Class) bool { return class.Driver != names.Provisioner })
 	if len(classes) == 0 {
 		problems = append(problems, fmt.Errorf("no VolumeSnapshotClass has the driver %s; upgrade anynode's chart, which makes one once the CRDs exist", names.Provisioner))
 	}
 	for _, class := range classes {
-		_, err := class.CopiesWhileInUse()
+		_, err := snapshot.CopiesWhileInUse(&class)
 		problems = append(problems, err)
 	}
-	return errors.Join(append(problems, trySnapshotController(ctx, api.Snapshots(s.Install.Deployment.Namespace)))...)
+	return errors.Join(append(problems, trySnapshotController(ctx, api.VolumeSnapshots(s.Install.Deployment.Namespace)))...)
 }
 
 // trySnapshotController asks for a snapshot of nothing, since a managed cluster shows no pod of that controller.
-func trySnapshotController(ctx context.Context, snapshots snapshot.Resource[snapshot.Snapshot]) error {
+func trySnapshotController(ctx context.Context, snapshots snapshotclient.VolumeSnapshotInterface) error {
 	trial := &snapshot.Snapshot{ObjectMeta: metav1.ObjectMeta{Name: "anynode-check-" + rand.String(5)}}
-	trial.Spec.Source.Content = trial.Name
-	if err := snapshots.Create(ctx, trial, metav1.CreateOptions{}); err != nil {
+	trial.Spec.Source.VolumeSnapshotContentName = &trial.Name
+	if _, err := snapshots.Create(ctx, trial, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("cannot try the snapshot-controller: %w", err)
 	}
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, snapshotControllerPatience, true, func(ctx context.Context) (bool, error) {
-		seen, err := snapshots.Get(ctx, trial.Name)
-		return err == nil && seen.Status.Error != nil, nil
+		seen, err := snapshots.Get(ctx, trial.Name, metav1.GetOptions{})
+		return err == nil && snapshot.ErrorOf(seen) != "", nil
 	})
 	if err != nil {
 		err = fmt.Errorf("no snapshot-controller has answered in %s; %s", snapshotControllerPatience, installSnapshotter)
 	}
-	return errors.Join(err, snapshots.Untyped.Delete(context.WithoutCancel(ctx), trial.Name, metav1.DeleteOptions{}))
+	return errors.Join(err, snapshots.Delete(context.WithoutCancel(ctx), trial.Name, metav1.DeleteOptions{}))
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/client-go/dynamic"
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
@@ -16,7 +16,7 @@ import (
 func TestMissingCRDsAreAProblemOnlyWithSnapshotsOn(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
-	api := snapshot.Client{Dynamic: dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL})}
+	api := snapshot.Client{SnapshotV1Interface: snapshotclient.NewForConfigOrDie(&rest.Config{Host: server.URL})}
 
 	if err := new(Survey).CheckSnapshots(t.Context(), api); err != nil {
 		t.Errorf("with snapshots off: %v", err)
