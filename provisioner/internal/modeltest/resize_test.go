@@ -120,7 +120,7 @@ func TestSecondResizeDoesNotPassOnTheAnswerToTheFirst(t *testing.T) {
 		w.awaitEvent("data", "still waiting for helper pod", 15*time.Second)
 		w.step(func() { w.editClaim("data", gibibytes(11)) })
 		w.nodes["n1"].kubeletDown = false
-		w.awaitSize("data", "1Gi", true, time.Minute)
+		w.awaitSize("data", "2Gi", true, time.Minute)
 	})
 }
 

@@ -18,12 +18,9 @@ type refusedError struct{ error }
 
 func (e refusedError) Unwrap() error { return e.error }
 
-func (r *Resizer) growOnDisk(ctx context.Context, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) error {
-	job, err := r.job(claim, pv)
-	if err != nil {
-		return refusedError{err}
-	}
-	if _, err = r.dispatcher.Do(ctx, job); err == nil {
+func (r *Resizer) growOnDisk(ctx context.Context, job dispatch.Job) error {
+	_, err := r.dispatcher.Do(ctx, job)
+	if err == nil {
 		return nil
 	}
 	err = fmt.Errorf("on node %s: %w", job.Node, err)
@@ -35,7 +32,7 @@ func (r *Resizer) growOnDisk(ctx context.Context, claim *v1.PersistentVolumeClai
 }
 
 func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (dispatch.Job, error) {
-	size := requestOf(claim)
+	size := targetOf(claim)
 	if !volume.IsNative(pv) {
 		return dispatch.Job{}, errcode.ForeignVolume.Errorf("anynode did not make PV %s, so it has no reservation or quota to grow; "+
 			"copy the data to a new claim of the size you need", pv.Name)

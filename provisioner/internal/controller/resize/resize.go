@@ -1,6 +1,7 @@
 // Package resize grows a volume's reservation and quota when its claim asks for more.
 //
-// The disk is changed first, then the PV, then the claim's status. Each step can be
+// The size goes into the claim's allocatedResources, which its ResourceQuota counts even if the request is
+// lowered again. Then the disk is changed, then the PV, then the claim's capacity. Each step can be
 // repeated, and the claim shows work to do until the last, so a restart loses nothing.
 package resize
 
@@ -53,12 +54,17 @@ func New(inventories cluster.Inventories, dispatcher Dispatcher, events record.E
 			before, after := oldObject.(*v1.PersistentVolumeClaim), newObject.(*v1.PersistentVolumeClaim)
 			// Only a new request starts a resize. Otherwise writing a refusal
 			// into the claim's status would start another helper at once.
-			if !isUnsettled(before) || before.UID != after.UID || !requestOf(before).Equal(requestOf(after)) {
+			if !isUnsettled(before) || asksAnew(before, after) {
 				r.consider(after)
 			}
 		},
 	})
 	return r, err
+}
+
+// asksAnew is also true when one resize has ended, and the request has changed meanwhile.
+func asksAnew(before, after *v1.PersistentVolumeClaim) bool {
+	return before.UID != after.UID || !requestOf(before).Equal(requestOf(after)) || !targetOf(before).Equal(targetOf(after))
 }
 
 // Run works until ctx ends.
@@ -94,7 +100,7 @@ func (r *Resizer) reconcile(ctx context.Context, name cache.ObjectName) error {
 	if pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != claim.UID {
 		return fmt.Errorf("PV %s is not bound to the claim", pv.Name)
 	}
-	size := requestOf(claim)
+	size := targetOf(claim)
 	switch fits := size.Cmp(*pv.Spec.Capacity.Storage()) <= 0; {
 	case !volume.IsNative(pv) && (fits || !r.servesClassOf(claim, pv)):
 		return nil
@@ -106,7 +112,14 @@ func (r *Resizer) reconcile(ctx context.Context, name cache.ObjectName) error {
 
 	logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim), "pv", pv.Name, "size", &size)
 	logger.Info("Growing a volume")
-	if err := r.growOnDisk(ctx, claim, pv); err != nil {
+	job, err := r.job(claim, pv)
+	if err != nil {
+		return r.fail(ctx, claim, refusedError{err})
+	}
+	if err := r.allocate(ctx, claim); err != nil {
+		return err
+	}
+	if err := r.growOnDisk(ctx, job); err != nil {
 		return r.fail(ctx, claim, err)
 	}
 	err = r.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { pv.Spec.Capacity[v1.ResourceStorage] = size })
