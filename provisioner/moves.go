@@ -12,6 +12,7 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/mover"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 )
 
 // moveOptions are the settings of moves and imports.
@@ -21,7 +22,7 @@ type moveOptions struct {
 }
 
 func (o *moveOptions) addFlags(flags *pflag.FlagSet) {
-	flags.DurationVar(&o.gracePeriod, "move-grace-period", 10*time.Minute,
+	period.Var(flags, &o.gracePeriod, "move-grace-period", 10*time.Minute,
 		"How long a moved volume must have been in use before its old copy is removed.")
 	flags.Var(&o.bandwidthLimit, "move-bandwidth-limit",
 		"Bytes a second, such as 50Mi, that each move copies while its pods run, and each import. By default there is no limit.")

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 )
@@ -58,7 +59,7 @@ func (s *session) addAllNamespaces(command *cobra.Command) {
 }
 
 func (s *session) addTimeout(command *cobra.Command) {
-	command.Flags().DurationVar(&s.timeout, "timeout", 0,
+	period.Var(command.Flags(), &s.timeout, "timeout", 0,
 		"How long to wait for each node. By default, a helper's time to start and 1m more, or 30m more to measure or remove volumes.")
 }
 

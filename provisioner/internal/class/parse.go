@@ -35,7 +35,7 @@ var parameters = []parameter{
 	}},
 	{"overcommit", func(c *Class, v string) (err error) { c.Overcommit, err = parseRatio(v); return err }},
 	{"quota", func(c *Class, v string) (err error) { c.Quota, err = either(v, "off", "enforce"); return err }},
-	{keepDeleted, func(_ *Class, v string) error { _, err := ParsePeriod(v); return err }},
+	{keepDeleted, func(_ *Class, v string) error { _, err := ParseKeepDeleted(v); return err }},
 	{onNodeLoss, func(_ *Class, v string) error { _, err := parseNodeLoss(v); return err }},
 }
 

@@ -1,14 +1,13 @@
 package class
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 )
 
 // These two parameters bear on volumes that exist. They are read on their own, so that they
@@ -18,22 +17,20 @@ const (
 	onNodeLoss  = "onNodeLoss"
 )
 
-const (
-	day = 24 * time.Hour
-	// longestPeriod keeps the arithmetic far from overflow.
-	longestPeriod = 3650 * day
-)
-
 // KeepDeleted returns how long the data of a deleted claim stays. Set is false if the class does not say.
-func KeepDeleted(storageClass *storagev1.StorageClass) (period time.Duration, set bool, err error) {
+// It fails if the value or any key cannot be read.
+func KeepDeleted(storageClass *storagev1.StorageClass) (kept time.Duration, set bool, err error) {
+	if err := CheckKeys(storageClass); err != nil {
+		return 0, false, err
+	}
 	value := Value(storageClass, keepDeleted)
 	if value == "" {
 		return 0, false, nil
 	}
-	if period, err = ParsePeriod(value); err != nil {
+	if kept, err = ParseKeepDeleted(value); err != nil {
 		return 0, false, fmt.Errorf("class %q has %s %s, which %w", storageClass.Name, keepDeleted, quote(value), err)
 	}
-	return period, true, nil
+	return kept, true, nil
 }
 
 // RecreatesOnNodeLoss says whether the class lets a claim be given up when its node is lost.
@@ -46,30 +43,10 @@ func parseNodeLoss(value string) (recreate bool, err error) {
 	return either(value, "wait", "recreate")
 }
 
-var leadingDays = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)(?:days|day|d)`)
-
-// ParsePeriod reads a Go duration that may begin with days, such as 7d or 1d12h. "none" is zero.
-func ParsePeriod(value string) (time.Duration, error) {
-	rest := strings.ToLower(strings.ReplaceAll(value, " ", ""))
-	if rest == "none" {
+// ParseKeepDeleted reads a period, or "none" for zero.
+func ParseKeepDeleted(value string) (time.Duration, error) {
+	if strings.EqualFold(strings.TrimSpace(value), "none") {
 		return 0, nil
 	}
-	var days float64
-	if match := leadingDays.FindStringSubmatch(rest); match != nil {
-		days, _ = strconv.ParseFloat(match[1], 64) // The pattern admits only numbers.
-		rest = "0s" + rest[len(match[0]):]
-	}
-	short, err := time.ParseDuration(rest)
-	if long := time.Duration(days * float64(day)); err == nil && short >= 0 && short <= longestPeriod-long {
-		return long + short, nil
-	}
-	return 0, errors.New(`must be a time of up to 3650 days, such as "7d" or "12h", or "none"`)
-}
-
-// FormatPeriod is the reverse of ParsePeriod.
-func FormatPeriod(period time.Duration) string {
-	if period%day == 0 {
-		return fmt.Sprintf("%dd", period/day)
-	}
-	return period.String()
+	return period.Parse(value)
 }

@@ -43,7 +43,8 @@ func (c *Class) Override(storageClass *storagev1.StorageClass) []string {
 }
 
 func overridesOf(storageClass *storagev1.StorageClass) (map[string]setting, []string) {
-	return settingsOf(storageClass.Annotations, names.ParameterPrefix)
+	overrides, problems := settingsOf(storageClass.Annotations, names.ParameterPrefix)
+	return overrides, append(problems, misplacedOverrides(storageClass)...)
 }
 
 // settingsOf reads the entries that have the prefix. It returns them by their parameter's key.
@@ -51,7 +52,7 @@ func settingsOf(entries map[string]string, prefix string) (settings map[string]s
 	settings = map[string]setting{}
 	spelling := map[string]string{}
 	for _, typed := range slices.Sorted(maps.Keys(entries)) {
-		if !strings.HasPrefix(strings.ToLower(typed), prefix) {
+		if !hasPrefix(typed, prefix) {
 			continue
 		}
 		switch p, exact := nearestParameter(typed[len(prefix):]); {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/anynode-storage/anynode/helperpod"
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 )
 
 // Settings are what an admin can say about helper pods. The controller takes them
@@ -50,7 +51,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.PriorityClass, "helper-priority-class", "", "Priority class of the helper pods. A system-* class lets them evict workloads.")
 	flags.StringVar(&s.SELinuxType, "helper-selinux-type", "", "SELinux type of the helper pods, such as spc_t.")
 	flags.StringVar(&s.ServiceAccount, "helper-service-account", "", "Service account of the helper pods. They get no token.")
-	flags.DurationVar(&s.StartTimeout, "helper-start-timeout", helperpod.DefaultStartTimeout, "How long a helper may take to start. Its work has no deadline.")
+	period.Var(flags, &s.StartTimeout, "helper-start-timeout", helperpod.DefaultStartTimeout, "How long a helper may take to start. Its work has no deadline.")
 	flags.Func("forbidden-taints", "Taint keys, as `KEY,...`, that no helper tolerates. On such a node a new claim is rescheduled and a delete waits.",
 		eachItem(appendTo(&s.ForbiddenTaints)))
 }

@@ -12,6 +12,7 @@ const (
 const (
 	ReasonVolumeKept     = "VolumeKept"
 	ReasonKeepingExpired = "KeepingExpired"
+	ReasonInvalidClass   = "InvalidClass"
 )
 
 // Reasons of the events about onNodeLoss.

@@ -14,39 +14,50 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 )
 
 // untilPurged stands in place of the time for a volume that does not expire.
 const untilPurged = "purged"
 
+// undecided stands in place of the period while the class cannot be read. To correct
+// a class may mean to delete it, and until it is back only the PV can hold the delete.
+const undecided = "undecided"
+
 // Period returns how long the PV's data is to outlive its claim. The class decides if it says
 // anything. If it is silent, or nil because it is gone, the PV's own annotation does.
 func Period(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass) (time.Duration, error) {
 	if storageClass != nil {
-		if period, set, err := class.KeepDeleted(storageClass); set || err != nil {
-			return period, err
+		if length, set, err := class.KeepDeleted(storageClass); set || err != nil {
+			return length, err
 		}
 	}
 	value, set := pv.Annotations[names.KeepDeleted]
-	if !set {
+	switch {
+	case value == undecided && storageClass == nil:
+		return 0, fmt.Errorf("class %q could not be read and is gone, so create the class again, or set the PV's %s to a time or to none",
+			pv.Spec.StorageClassName, names.KeepDeleted)
+	case value == undecided || !set:
 		return 0, nil
 	}
-	period, err := class.ParsePeriod(value)
+	length, err := class.ParseKeepDeleted(value)
 	if err != nil {
 		return 0, fmt.Errorf("the PV has %s %.80q, which %w", names.KeepDeleted, value, err)
 	}
-	return period, nil
+	return length, nil
 }
 
 // Record writes on the PV what must outlast its class and its claim, either of which may be nil.
 // A PV whose data goes with its claim gets nothing.
 func Record(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass, claim *v1.PersistentVolumeClaim) {
-	switch period, err := Period(pv, storageClass); {
-	case err != nil: // A mistyped period takes no protection away, and is reported when it matters.
-	case period == 0:
+	switch length, err := Period(pv, storageClass); {
+	case err != nil && metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted): // A mistake takes no protection away.
+	case err != nil:
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.KeepDeleted, undecided)
+	case length == 0:
 		delete(pv.Annotations, names.KeepDeleted)
 	default:
-		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.KeepDeleted, class.FormatPeriod(period))
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.KeepDeleted, period.Format(length))
 	}
 	outlives := metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted) || pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain
 	if claim != nil && outlives {

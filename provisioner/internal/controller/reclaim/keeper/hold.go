@@ -31,7 +31,7 @@ func (k *Keeper) Hold(ctx context.Context, pv *v1.PersistentVolume) (held bool, 
 	}
 	period, err := kept.Period(pv, storageClass)
 	if err != nil {
-		return false, errcode.InvalidClass.Errorf("keeping %s: %w; correct it", volume.PathOf(pv), err)
+		return false, k.holdUndecided(ctx, pv, storageClass, err)
 	} else if period == 0 {
 		return false, nil
 	}
@@ -47,6 +47,16 @@ func (k *Keeper) Hold(ctx context.Context, pv *v1.PersistentVolume) (held bool, 
 	}
 	k.announce(pv, until)
 	return true, nil
+}
+
+// holdUndecided returns why the delete waits. The PV may have been released before the loop could mark it.
+func (k *Keeper) holdUndecided(ctx context.Context, pv *v1.PersistentVolume, storageClass *storagev1.StorageClass, cause error) error {
+	if !metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted) {
+		if err := k.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { kept.Record(pv, storageClass, nil) }); err != nil {
+			return err
+		}
+	}
+	return errcode.InvalidClass.Errorf("keeping %s until this is corrected: %w", volume.PathOf(pv), cause)
 }
 
 // liveClass returns nil if the class is gone. The cache could miss that keepDeleted has just been turned on.

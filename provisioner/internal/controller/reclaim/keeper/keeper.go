@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -40,6 +41,7 @@ func New(c *cluster.Cluster, events record.EventRecorder, replaced string) (*Kee
 		loop.OnChange(c.Volumes.Informer(), func(pv *v1.PersistentVolume) { k.loop.Add(pv.Name) }),
 		loop.OnChange(c.Claims.Informer(), func(claim *v1.PersistentVolumeClaim) { k.loop.Add(claim.Spec.VolumeName) }),
 		loop.OnChange(c.Classes.Informer(), func(storageClass *storagev1.StorageClass) {
+			k.warnIfInvalid(storageClass)
 			for _, pv := range c.AllVolumes() {
 				if pv.Spec.StorageClassName == storageClass.Name {
 					k.loop.Add(pv.Name)
@@ -95,6 +97,9 @@ func (k *Keeper) expireWhenDue(ctx context.Context, pv *v1.PersistentVolume) err
 	if left := time.Until(until); left > 0 {
 		k.loop.AddAfter(pv.Name, left)
 		return nil
+	}
+	if storageClass, err := k.cluster.Classes.Lister().Get(pv.Spec.StorageClassName); err == nil && class.CheckKeys(storageClass) != nil {
+		return nil // The class's next change brings the PV here again.
 	}
 	// This fails if an undelete has changed the PV since the cache saw it.
 	if err := k.cluster.PatchVolume(ctx, pv, kept.Expire); err != nil {
