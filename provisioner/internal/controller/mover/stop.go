@@ -65,7 +65,7 @@ func (j *job) unlessItLasts(ctx context.Context, err error) error {
 
 func (j *job) tryEvictions(ctx context.Context, plan move.Plan) error {
 	for _, pod := range plan.Running() {
-		if err := move.Evict(ctx, j.Cluster.Client, pod.Pod, metav1.DryRunAll); err != nil {
+		if err := move.TryEviction(ctx, j.Cluster.Client, pod.Pod); err != nil {
 			return err
 		}
 	}

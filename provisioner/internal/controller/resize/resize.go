@@ -97,7 +97,7 @@ func (r *Resizer) reconcile(ctx context.Context, name cache.ObjectName) error {
 	if err != nil {
 		return err
 	}
-	if pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != claim.UID {
+	if !volume.IsBoundTo(pv, claim) {
 		return fmt.Errorf("PV %s is not bound to the claim", pv.Name)
 	}
 	size := targetOf(claim)

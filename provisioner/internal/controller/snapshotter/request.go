@@ -83,9 +83,8 @@ func (s *Snapshotter) volumeOf(namespace, name string) (*v1.PersistentVolume, er
 	if err != nil {
 		return nil, fmt.Errorf("claim %s does not exist, so nothing has been saved", name)
 	}
-	pv, err := s.cluster.Volumes.Lister().Get(claim.Spec.VolumeName)
-	// The PV must name the claim in turn: anybody can write another's PV into a claim of their own.
-	if err != nil || pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != claim.UID {
+	pv := s.cluster.Volume(claim.Spec.VolumeName)
+	if !volume.IsBoundTo(pv, claim) {
 		return nil, fmt.Errorf("claim %s is not Bound; the snapshot is taken once it is", claim.Name)
 	}
 	return pv, nil

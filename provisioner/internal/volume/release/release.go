@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
@@ -50,15 +50,12 @@ func Plan(ctx context.Context, client kubernetes.Interface, namespace, name stri
 	if volume.IsMoving(r.Volume) {
 		return Release{}, fmt.Errorf("claim %s is being moved, so its data may be on another node; see: kubectl anynode moves", name)
 	}
-	pods, err := core.Pods(namespace).List(ctx, metav1.ListOptions{})
+	pods, err := state.Users{Namespace: namespace, Claims: []string{name}, WithEnded: true}.List(ctx, client)
 	if err != nil {
 		return Release{}, err
 	}
-	r.Pods = slices.DeleteFunc(pods.Items, func(pod v1.Pod) bool {
-		// Nothing would bring back a bare pod, and while it has no node it holds nothing up.
-		canStay := pod.Spec.NodeName == "" && metav1.GetControllerOf(&pod) == nil
-		return canStay || !slices.Contains(nodefit.ClaimsOf(&pod), cache.MetaObjectToName(claim))
-	})
+	// Nothing would bring back a bare pod, and while it has no node it holds nothing up.
+	r.Pods = slices.DeleteFunc(pods, func(pod v1.Pod) bool { return pod.Spec.NodeName == "" && metav1.GetControllerOf(&pod) == nil })
 	nodes, err := core.Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return Release{}, err

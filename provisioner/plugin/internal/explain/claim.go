@@ -97,7 +97,7 @@ func noProvisioner(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 }
 
 func namedVolumeMissing(w *world, claim *v1.PersistentVolumeClaim) []Finding {
-	if claim.Spec.VolumeName == "" || !w.Saw(view.Volumes) || w.volumes[claim.Spec.VolumeName] != nil {
+	if claim.Spec.VolumeName == "" || !w.Saw(view.Volumes) || w.objects.Volume(claim.Spec.VolumeName) != nil {
 		return nil
 	}
 	return one(problem(NoVolume, "The claim names a PV that does not exist.").

@@ -62,7 +62,7 @@ func noDefaultClass(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 
 func missingClass(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
-	if !w.wantsNewVolume(claim) || name == "" || w.classes[name] != nil {
+	if !w.wantsNewVolume(claim) || name == "" || w.objects.Class(name) != nil {
 		return nil
 	}
 	f := problem(MissingClass, "The claim asks for StorageClass %q, which does not exist.", name)

@@ -64,7 +64,7 @@ func One(s *view.View, target kubectl.Target, flags kubectl.Flags) (Report, erro
 	w := newWorld(s)
 	name := key{target.Namespace, target.Name}
 	var found []Finding
-	switch pod, claim, pv := w.pods[name], w.claims[name], w.volumes[target.Name]; {
+	switch pod, claim, pv := w.pods[name], w.claim(name.namespace, name.name), w.objects.Volume(target.Name); {
 	case target.Kind == Pod && pod != nil:
 		found = w.askedAboutPod(pod)
 	case target.Kind == Claim && claim != nil:

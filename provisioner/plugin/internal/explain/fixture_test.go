@@ -17,6 +17,7 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/view"
@@ -31,10 +32,10 @@ func newStage() stage {
 	return stage{&view.View{
 		Taken:   time.Now(),
 		Install: install.Install{Deployment: &appsv1.Deployment{ObjectMeta: meta("anynode"), Status: appsv1.DeploymentStatus{ReadyReplicas: 1}}},
-		Classes: []storagev1.StorageClass{
+		Lists: state.Lists{Classes: []storagev1.StorageClass{
 			{ObjectMeta: metav1.ObjectMeta{Name: "local"}, Provisioner: names.Provisioner, VolumeBindingMode: wait},
 			{ObjectMeta: metav1.ObjectMeta{Name: "manual"}, Provisioner: storagehelpers.NotSupportedProvisioner, VolumeBindingMode: wait},
-		},
+		}},
 	}}
 }
 

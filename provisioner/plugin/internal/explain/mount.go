@@ -90,7 +90,7 @@ func wrongVolumeMode(w *world, p podFit) []Finding {
 		if v.PersistentVolumeClaim == nil {
 			continue
 		}
-		claim := w.claims[key{p.pod.Namespace, v.PersistentVolumeClaim.ClaimName}]
+		claim := w.claim(p.pod.Namespace, v.PersistentVolumeClaim.ClaimName)
 		if claim == nil || claim.Status.Phase != v1.ClaimBound {
 			continue
 		}

@@ -20,7 +20,7 @@ func (w *world) lastOfMove(claim *v1.PersistentVolumeClaim) *v1.Event {
 
 // moving covers the time in which a move keeps the volume's pods from starting.
 func moving(w *world, claim *v1.PersistentVolumeClaim) []Finding {
-	pv := w.volumes[claim.Spec.VolumeName]
+	pv := w.objects.Volume(claim.Spec.VolumeName)
 	if pv == nil || !volume.IsParked(pv) {
 		return nil
 	}
@@ -55,7 +55,7 @@ func (w *world) isEvacuated(pv *v1.PersistentVolume) bool {
 
 // importing covers a claim whose PV an import is yet to make.
 func importing(w *world, claim *v1.PersistentVolumeClaim) []Finding {
-	if _, waits := move.AwaitedImport(claim); !waits || w.volumes[claim.Spec.VolumeName] != nil {
+	if _, waits := move.AwaitedImport(claim); !waits || w.objects.Volume(claim.Spec.VolumeName) != nil {
 		return nil
 	}
 	if down := w.controllerProblem(); down != nil {

@@ -24,7 +24,7 @@ func (w *world) explainSnapshots() (found []Finding) {
 		found = affecting(one(snapshotCRDsMissing()), deploymentTarget(d))
 	}
 	for _, s := range pointers(w.Snapshots) {
-		if claim := w.claims[key{s.Namespace, snapshot.ClaimOf(s)}]; !snapshot.IsReady(s) && s.DeletionTimestamp == nil && claim != nil && w.isOurs(claim) {
+		if claim := w.claim(s.Namespace, snapshot.ClaimOf(s)); !snapshot.IsReady(s) && s.DeletionTimestamp == nil && claim != nil && w.isOurs(claim) {
 			found = append(found, affecting(one(w.whyNotReady(s)), kubectl.Target{Kind: "volumesnapshot", Namespace: s.Namespace, Name: s.Name})...)
 		}
 	}
@@ -65,7 +65,7 @@ func sourceGone(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 		return one(snapshotCRDsMissing())
 	case snapshot.NamedBy(claim) != "" && w.Saw(view.Snapshots) && !slices.ContainsFunc(w.Snapshots, isSource):
 		f = f.fix(kubectl.Run("If the snapshot's data is still on a disk, this says how to get it back:", "anynode", "snapshots"))
-	case source.Kind == "PersistentVolumeClaim" && w.claims[key{claim.Namespace, source.Name}] == nil:
+	case source.Kind == "PersistentVolumeClaim" && w.claim(claim.Namespace, source.Name) == nil:
 		f = f.fix(kubectl.Run("If the source was deleted and its volume kept, bring it back:", "anynode", "undelete", "-n", claim.Namespace).For(source.Name))
 	default:
 		return nil

@@ -68,7 +68,7 @@ func (w *world) wantsExistingVolume(claim *v1.PersistentVolumeClaim) bool {
 		return true
 	}
 	// Hand-written PVs need no StorageClass object. A misspelt name is taken for theirs, unless it looks like a provisioner's class.
-	meant := w.classes[nearest(name, namesIn("", w.Classes))]
+	meant := w.objects.Class(nearest(name, namesIn("", w.Classes)))
 	mayBeMisspelt := name != "" && (meant == nil || meant.Provisioner == storagehelpers.NotSupportedProvisioner)
 	return slices.ContainsFunc(w.spare, func(pv *v1.PersistentVolume) bool {
 		class := storagehelpers.GetPersistentVolumeClass(pv)
@@ -82,7 +82,7 @@ func (w *world) nearestVolume(claim *v1.PersistentVolumeClaim, taken map[*v1.Per
 		nodes = intersect(nodes, w.selectedBy(pod))
 	}
 	if named := claim.Spec.VolumeName; named != "" {
-		if pv := w.volumes[named]; pv != nil {
+		if pv := w.objects.Volume(named); pv != nil {
 			return pair{pv: pv, mismatches: w.mismatches(claim, pv, nodes)}
 		}
 		return pair{}
@@ -105,7 +105,7 @@ func (w *world) nearestVolume(claim *v1.PersistentVolumeClaim, taken map[*v1.Per
 func (w *world) looksMeantFor(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume, wrong []mismatch) bool {
 	if ref := pv.Spec.ClaimRef; ref != nil && !namesClaim(pv, claim) {
 		// A claim that was created again has the first right to its old data.
-		successor := w.claims[key{ref.Namespace, ref.Name}]
+		successor := w.claim(ref.Namespace, ref.Name)
 		if pv.Status.Phase != v1.VolumeReleased || successor != nil && successor.Status.Phase != v1.ClaimBound {
 			return false
 		}

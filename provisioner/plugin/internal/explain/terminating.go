@@ -76,7 +76,7 @@ func volumeTerminating(w *world, pv *v1.PersistentVolume) []Finding {
 
 // namedVolumeTerminating is for a claim that is not bound yet.
 func namedVolumeTerminating(w *world, claim *v1.PersistentVolumeClaim) []Finding {
-	pv := w.volumes[claim.Spec.VolumeName]
+	pv := w.objects.Volume(claim.Spec.VolumeName)
 	if pv == nil || pv.DeletionTimestamp == nil {
 		return nil
 	}

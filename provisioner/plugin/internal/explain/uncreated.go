@@ -18,7 +18,7 @@ func missingClaim(w *world, p podFit) []Finding {
 	var found []Finding
 	for _, v := range p.pod.Spec.Volumes {
 		source := v.PersistentVolumeClaim
-		if source == nil || !w.Saw(view.Claims) || w.claims[key{p.pod.Namespace, source.ClaimName}] != nil {
+		if source == nil || !w.Saw(view.Claims) || w.claim(p.pod.Namespace, source.ClaimName) != nil {
 			continue
 		}
 		found = append(found, problem(MissingClaim, "The pod names a claim that does not exist.").
@@ -31,7 +31,7 @@ func missingClaim(w *world, p podFit) []Finding {
 // claimNotOwned is for an ephemeral volume whose claim's name is taken.
 func claimNotOwned(w *world, p podFit) []Finding {
 	for _, name := range ephemeralClaims(p.pod) {
-		if claim := w.claims[name]; claim != nil && claim.DeletionTimestamp == nil && ephemeral.VolumeIsForPod(p.pod, claim) != nil {
+		if claim := w.claim(name.namespace, name.name); claim != nil && claim.DeletionTimestamp == nil && ephemeral.VolumeIsForPod(p.pod, claim) != nil {
 			return one(problem(ClaimNotOwned, "The claim of the pod's ephemeral volume cannot be made, since another claim has its name.").
 				detail("Claim %s was not made for pod %s.", claim.Name, p.pod.Name).
 				fix(kubectl.Say("Rename the pod or its volume, or delete that claim if its data is not needed.")))
@@ -44,7 +44,7 @@ func claimNotOwned(w *world, p podFit) []Finding {
 func claimNotCreated(w *world, p podFit) []Finding {
 	failure := w.lastOf(p.pod, "FailedBinding")
 	for _, name := range ephemeralClaims(p.pod) {
-		if failure != nil && w.Saw(view.Claims) && w.claims[name] == nil {
+		if failure != nil && w.Saw(view.Claims) && w.claim(name.namespace, name.name) == nil {
 			return one(claimRefused(failure))
 		}
 	}

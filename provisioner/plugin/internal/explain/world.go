@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/workload"
@@ -25,13 +27,11 @@ func keyOf(object metav1.Object) key { return key{object.GetNamespace(), object.
 // world is a view with the indexes that keep the rules fast on a large cluster.
 type world struct {
 	*view.View
+	objects *state.View
 	nodes   []*v1.Node
 	locator *volume.Locator
 	homes   map[*v1.PersistentVolume][]*v1.Node
 	owners  workload.Owners
-	classes map[string]*storagev1.StorageClass
-	volumes map[string]*v1.PersistentVolume
-	claims  map[key]*v1.PersistentVolumeClaim
 	pods    map[key]*v1.Pod
 	// users are the pods of each claim, and waiting those that are stuck.
 	users, waiting map[key][]*v1.Pod
@@ -48,15 +48,14 @@ type world struct {
 }
 
 func newWorld(s *view.View) *world {
+	objects := s.Lists.View()
 	w := &world{
 		View:      s,
-		nodes:     pointers(s.Nodes),
-		locator:   volume.NewLocator(pointers(s.Nodes)),
+		objects:   objects,
+		nodes:     objects.AllNodes(),
+		locator:   volume.NewLocator(objects.AllNodes()),
 		homes:     map[*v1.PersistentVolume][]*v1.Node{},
 		owners:    workload.Index(s),
-		classes:   index(s.Classes, metav1.Object.GetName),
-		volumes:   index(s.Volumes, metav1.Object.GetName),
-		claims:    index(s.Claims, keyOf),
 		pods:      index(s.Pods, keyOf),
 		users:     map[key][]*v1.Pod{},
 		waiting:   map[key][]*v1.Pod{},
@@ -86,14 +85,18 @@ func newWorld(s *view.View) *world {
 }
 
 func takesUpNode(pod *v1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodSucceeded && pod.Status.Phase != v1.PodFailed
+	return pod.Spec.NodeName != "" && !state.HasEnded(pod)
+}
+
+func (w *world) claim(namespace, name string) *v1.PersistentVolumeClaim {
+	return w.objects.Claim(cache.NewObjectName(namespace, name))
 }
 
 // claimsOf returns those of the pod's claims that exist.
 func (w *world) claimsOf(pod *v1.Pod) []*v1.PersistentVolumeClaim {
 	var claims []*v1.PersistentVolumeClaim
 	for _, name := range nodefit.ClaimsOf(pod) {
-		if claim := w.claims[key{name.Namespace, name.Name}]; claim != nil {
+		if claim := w.objects.Claim(name); claim != nil {
 			claims = append(claims, claim)
 		}
 	}
@@ -101,7 +104,7 @@ func (w *world) claimsOf(pod *v1.Pod) []*v1.PersistentVolumeClaim {
 }
 
 func (w *world) classOf(claim *v1.PersistentVolumeClaim) *storagev1.StorageClass {
-	return w.classes[storagehelpers.GetPersistentVolumeClaimClass(claim)]
+	return w.objects.Class(storagehelpers.GetPersistentVolumeClaimClass(claim))
 }
 
 // boundVolume is nil for a claim that is not bound, or whose PV was not seen.
@@ -109,13 +112,13 @@ func (w *world) boundVolume(claim *v1.PersistentVolumeClaim) *v1.PersistentVolum
 	if claim.Status.Phase != v1.ClaimBound {
 		return nil
 	}
-	return w.volumes[claim.Spec.VolumeName]
+	return w.objects.Volume(claim.Spec.VolumeName)
 }
 
 // boundClaim is nil for a PV that is not bound, or whose claim was not seen.
 func (w *world) boundClaim(pv *v1.PersistentVolume) *v1.PersistentVolumeClaim {
 	if ref := pv.Spec.ClaimRef; ref != nil && pv.Status.Phase == v1.VolumeBound {
-		return w.claims[key{ref.Namespace, ref.Name}]
+		return w.claim(ref.Namespace, ref.Name)
 	}
 	return nil
 }

@@ -94,7 +94,7 @@ func (c *Cluster) plan(ctx context.Context, world *move.World, o Order) (Step, e
 	}
 	step := Step{Plan: plan}
 	for _, pod := range plan.Running() {
-		step.Blocked = cmp.Or(step.Blocked, move.Evict(ctx, c.Client, pod.Pod, metav1.DryRunAll))
+		step.Blocked = cmp.Or(step.Blocked, move.TryEviction(ctx, c.Client, pod.Pod))
 	}
 	return step, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
@@ -108,7 +109,7 @@ func TestNewDirectoryOfAPendingClaimIsNoOrphan(t *testing.T) {
 func adopt(t *testing.T, objects ...runtime.Object) (*v1.PersistentVolume, error) {
 	d := directory()
 	return Adoption{Directory: d, Namespace: "shop", Claim: "data"}.
-		Plan(t.Context(), fake.NewClientset(objects...), survey.New(install.Install{}, []v1.Node{*d.node}, nil, nil))
+		Plan(t.Context(), fake.NewClientset(objects...), survey.New(install.Install{}, state.Lists{Nodes: []v1.Node{*d.node}}.View()))
 }
 
 func TestAdoptRefusesWhatCouldNotBind(t *testing.T) {

@@ -36,13 +36,12 @@ type Scan struct {
 
 // Scan runs a helper on each of the nodes that has a base path, and calls done, from any goroutine, after each.
 func (s *Survey) Scan(ctx context.Context, runner Runner, nodes []*v1.Node, what task.Scan, done func(Scan)) []Scan {
-	volumesOn := s.volumesOn()
 	scans := make([]Scan, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(maxHelpers)
 	for i, node := range nodes {
 		group.Go(func() error {
-			scan := Scan{Node: node, pvs: volumesOn[node.Name], classes: s.classesOn(node), Err: context.Cause(ctx)}
+			scan := Scan{Node: node, pvs: s.view.VolumesOn(node), classes: s.classesOn(node), Err: context.Cause(ctx)}
 			bases := inventory.New(node, scan.pvs, slices.Concat(scan.classes, s.snapshotPathsOn(node))).AllBases()
 			if len(bases) > 0 && scan.Err == nil {
 				scan.Outcome, scan.Err = runner.Wait(ctx, dispatch.Job{Node: node.Name, Key: "scan", Task: task.Task{Scan: &what}, Bases: bases})
@@ -58,9 +57,8 @@ func (s *Survey) Scan(ctx context.Context, runner Runner, nodes []*v1.Node, what
 
 // NodesWithPath returns those of the nodes that have a base path above the directory.
 func (s *Survey) NodesWithPath(nodes []*v1.Node, dir string) []*v1.Node {
-	volumesOn := s.volumesOn()
 	return slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool {
-		bases := inventory.New(node, volumesOn[node.Name], s.classesOn(node)).AllBases()
+		bases := inventory.New(node, s.view.VolumesOn(node), s.classesOn(node)).AllBases()
 		return !slices.ContainsFunc(bases, func(base task.Base) bool { return task.Within(dir, base.Path) })
 	})
 }

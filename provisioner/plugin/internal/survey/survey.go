@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
@@ -27,7 +26,7 @@ type Survey struct {
 	Classes []Class
 	Invalid []error
 
-	volumes []*v1.PersistentVolume
+	view    *state.View
 	locator *volume.Locator
 	// snapshots are the places that the VolumeSnapshotContents name.
 	snapshots []snapshot.Place
@@ -42,37 +41,21 @@ type Class struct {
 
 // Take lists the nodes, PVs and classes.
 func Take(ctx context.Context, client kubernetes.Interface, installed install.Install) (*Survey, error) {
-	var nodes *v1.NodeList
-	var volumes *v1.PersistentVolumeList
-	var classes *storagev1.StorageClassList
-	group, ctx := errgroup.WithContext(ctx)
-	all := metav1.ListOptions{}
-	group.Go(func() (err error) { nodes, err = client.CoreV1().Nodes().List(ctx, all); return err })
-	group.Go(func() (err error) { volumes, err = client.CoreV1().PersistentVolumes().List(ctx, all); return err })
-	group.Go(func() (err error) { classes, err = client.StorageV1().StorageClasses().List(ctx, all); return err })
-	if err := group.Wait(); err != nil {
+	view, err := state.ReadWithoutClaims(ctx, client)
+	if err != nil {
 		return nil, err
 	}
-	return New(installed, nodes.Items, volumes.Items, classes.Items), nil
+	return New(installed, view), nil
 }
 
-// New returns the survey of these objects.
-func New(installed install.Install, nodes []v1.Node, volumes []v1.PersistentVolume, classes []storagev1.StorageClass) *Survey {
-	s := &Survey{Install: installed}
-	for i := range nodes {
-		s.Nodes = append(s.Nodes, &nodes[i])
-	}
-	s.locator = volume.NewLocator(s.Nodes)
-	for i := range volumes {
-		if volume.PathOf(&volumes[i]) != "" {
-			s.volumes = append(s.volumes, &volumes[i])
-		}
-	}
-	for i := range classes {
-		if c, err := installed.Resolve(&classes[i], nil); err != nil {
+// New returns the survey of what the view has.
+func New(installed install.Install, view *state.View) *Survey {
+	s := &Survey{Install: installed, Nodes: view.AllNodes(), view: view, locator: volume.NewLocator(view.AllNodes())}
+	for _, storageClass := range view.AllClasses() {
+		if c, err := installed.Resolve(storageClass, nil); err != nil {
 			s.Invalid = append(s.Invalid, err)
 		} else if c != nil {
-			s.Classes = append(s.Classes, Class{c, &classes[i]})
+			s.Classes = append(s.Classes, Class{c, storageClass})
 		}
 	}
 	return s
@@ -91,20 +74,9 @@ func (s *Survey) Select(names []string) ([]*v1.Node, error) {
 	for i, typed := range names {
 		name := strings.TrimPrefix(typed, "node/")
 		names[i] = name
-		if !slices.ContainsFunc(s.Nodes, func(node *v1.Node) bool { return node.Name == name }) {
+		if s.view.Node(name) == nil {
 			return nil, fmt.Errorf("there is no node %q; list them with: kubectl get nodes", name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(s.Nodes), func(node *v1.Node) bool { return len(names) > 0 && !slices.Contains(names, node.Name) }), nil
-}
-
-// volumesOn returns the local and hostPath PVs, of any provisioner or none, by the names of the nodes that they admit.
-func (s *Survey) volumesOn() map[string][]*v1.PersistentVolume {
-	byNode := map[string][]*v1.PersistentVolume{}
-	for _, pv := range s.volumes {
-		for _, node := range s.locator.NodesOf(pv) {
-			byNode[node.Name] = append(byNode[node.Name], pv)
-		}
-	}
-	return byNode
 }

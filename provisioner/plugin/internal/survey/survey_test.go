@@ -16,6 +16,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
@@ -35,7 +36,7 @@ var location = task.Location{Volume: "v", Base: "/a", Dir: "v", Disk: task.Ident
 func scanOneNode(t *testing.T, a answer) (*Survey, []Scan) {
 	pv := volume.New(volume.Volume{Location: location}, volume.Spec{})
 	pv.Status.Phase = v1.VolumeBound
-	s := New(install.Install{}, []v1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n"}}}, []v1.PersistentVolume{*pv}, nil)
+	s := New(install.Install{}, state.Lists{Nodes: []v1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n"}}}, Volumes: []v1.PersistentVolume{*pv}}.View())
 	return s, s.Scan(t.Context(), a, s.Nodes, task.Scan{Volumes: true}, func(Scan) {})
 }
 
@@ -71,7 +72,7 @@ func TestVolumeThatIsMovedOrOnAHungDiskIsNotCalledMissing(t *testing.T) {
 		volume, disk string
 	}{{"job", nil, "Moving", "ok"}, {"", &task.Fault{Cause: task.Hung, Detail: "/a does not answer"}, "Hung", "Hung"}} {
 		s, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/a": {Fault: c.fault}}}})
-		s.volumes[0].Annotations[names.Moving] = c.move
+		s.view.AllVolumes()[0].Annotations[names.Moving] = c.move
 		volumes := s.Volumes("")
 		AddUsage(volumes, scans)
 		if v, disk := volumes[0], Disks(scans)[0]; v.Status != c.volume || v.State != "Bound" || disk.Status != c.disk || v.Problem != (c.fault != nil) {
@@ -125,9 +126,9 @@ func TestDisksGoByWhatEachClassAsksOfTheNode(t *testing.T) {
 		}
 	}
 	elsewhere := v1.TopologySelectorTerm{MatchLabelExpressions: []v1.TopologySelectorLabelRequirement{{Key: "rack", Values: []string{"2"}}}}
-	s := New(install.Install{}, []v1.Node{{}}, nil, []storagev1.StorageClass{
+	s := New(install.Install{}, state.Lists{Nodes: []v1.Node{{}}, Classes: []storagev1.StorageClass{
 		classAt("/mnt/any", "false"), classAt("/mnt/own", "true"), classAt("/mnt/elsewhere", "false", elsewhere),
-	})
+	}}.View())
 	var got []string
 	for _, disk := range Disks(s.Scan(t.Context(), onSystemDisk{}, s.Nodes, task.Scan{}, func(Scan) {})) {
 		got = append(got, fmt.Sprint(disk.Paths, " ", disk.Status, " ", disk.Problem))

@@ -47,7 +47,10 @@ type Volume struct {
 // Volumes returns the volumes of a namespace's claims, or all for "".
 func (s *Survey) Volumes(namespace string) []Volume {
 	rows := []Volume{}
-	for _, pv := range s.volumes {
+	for _, pv := range s.view.AllVolumes() {
+		if volume.PathOf(pv) == "" {
+			continue
+		}
 		ref := cmp.Or(pv.Spec.ClaimRef, &v1.ObjectReference{})
 		ours := volume.IsNative(pv) || s.Install.Serves(pv.Annotations[storagehelpers.AnnDynamicallyProvisioned])
 		if !ours || namespace != "" && ref.Namespace != namespace {

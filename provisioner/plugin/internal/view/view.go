@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
 
@@ -24,11 +25,8 @@ type View struct {
 	Unseen []Part
 
 	Install install.Install
-	Nodes   []v1.Node
-	Classes []storagev1.StorageClass
-	Volumes []v1.PersistentVolume
-	Claims  []v1.PersistentVolumeClaim
-	Pods    []v1.Pod
+	state.Lists
+	Pods []v1.Pod
 	// PendingPods are those of all namespaces, where other provisioners' helpers are found.
 	PendingPods  []v1.Pod
 	Events       []v1.Event

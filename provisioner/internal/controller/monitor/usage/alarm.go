@@ -10,6 +10,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 const (
@@ -81,7 +82,7 @@ func (m *Monitor) tellClaim(pv *v1.PersistentVolume, n *notice) {
 		return
 	}
 	for _, claim := range m.cluster.ClaimsNaming(pv.Name) {
-		if isBoundTo(pv, claim) {
+		if volume.IsBoundTo(pv, claim) {
 			m.events.Event(claim, n.eventType, n.reason, n.message)
 		}
 	}

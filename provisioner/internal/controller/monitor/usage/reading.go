@@ -3,8 +3,6 @@ package usage
 import (
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
@@ -39,9 +37,4 @@ func (m *Monitor) note(t target, usage task.Usage, disk task.Disk) {
 		m.tellClaim(pv, r.size.update(sizeOf(pv, usage)))
 	}
 	m.readings[pv.UID] = r
-}
-
-// isBoundTo tells the PV's own claim from any other that merely names it.
-func isBoundTo(pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) bool {
-	return pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID == claim.UID
 }

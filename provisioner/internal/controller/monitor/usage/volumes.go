@@ -31,8 +31,8 @@ func (m *Monitor) Volumes() (volumes []Volume) {
 		}
 	}
 	for _, claim := range m.cluster.AllClaims() {
-		pv, err := m.cluster.Volumes.Lister().Get(claim.Spec.VolumeName)
-		if err != nil || !isBoundTo(pv, claim) {
+		pv := m.cluster.Volume(claim.Spec.VolumeName)
+		if !volume.IsBoundTo(pv, claim) {
 			continue
 		}
 		v, hasNode := located[pv.Name]

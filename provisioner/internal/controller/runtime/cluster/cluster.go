@@ -17,11 +17,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 )
 
 // Cluster holds the caches that all parts of the controller share.
 // What a cache says is never enough to remove data: read live for that.
 type Cluster struct {
+	*state.View
 	Client  kubernetes.Interface
 	Nodes   coreinformers.NodeInformer
 	Volumes coreinformers.PersistentVolumeInformer
@@ -54,13 +56,9 @@ func New(client kubernetes.Interface) (*Cluster, error) {
 		PendingPods: all.Core().V1().Pods(),
 		factory:     all,
 	}
-	// A factory starts only the informers that have been asked for.
-	c.Classes.Informer()
-	return c, errors.Join(
-		c.Volumes.Informer().AddIndexers(cache.Indexers{byNodeLabel: index(nodeLabelsOf)}),
-		c.Claims.Informer().AddIndexers(cache.Indexers{byVolume: index(volumeOf)}),
-		c.PendingPods.Informer().AddIndexers(cache.Indexers{byClaim: index(claimKeysOf)}),
-	)
+	var err error
+	c.View, err = state.Caches{Nodes: c.Nodes.Informer(), Volumes: c.Volumes.Informer(), Claims: c.Claims.Informer(), Classes: c.Classes.Informer()}.View()
+	return c, errors.Join(err, c.PendingPods.Informer().AddIndexers(cache.Indexers{byClaim: state.Index(claimKeysOf)}))
 }
 
 // Start fills the caches, and keeps them current until ctx ends.

@@ -7,9 +7,26 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
+
+const byClaim = "claim"
+
+// PodsAwaiting returns the pending pods that use the claim.
+func (c *Cluster) PodsAwaiting(claim *v1.PersistentVolumeClaim) []*v1.Pod {
+	return state.LookUp[*v1.Pod](c.PendingPods.Informer().GetIndexer(), byClaim, cache.MetaObjectToName(claim).String())
+}
+
+func claimKeysOf(pod *v1.Pod) []string {
+	var keys []string
+	for _, claim := range nodefit.ClaimsOf(pod) {
+		keys = append(keys, claim.String())
+	}
+	return keys
+}
 
 // pendingPods is a source of only the pending pods that have a claim, since a batch system can leave
 // tens of thousands of others pending. The API server cannot select on volumes, so they are dropped on arrival.
