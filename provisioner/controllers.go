@@ -18,6 +18,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/capacity"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/cloner"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/clonesource"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/hung"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/metrics"
@@ -32,6 +33,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/resize"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/direct"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/library"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/takeover"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -53,6 +55,8 @@ type controllers struct {
 	dispatcher  *dispatch.Dispatcher
 	transfers   *transfer.Runner
 	inventories cluster.Inventories
+	filler      *fill.Filler
+	jobs        *jobs.Host
 	removals    reclaim.Planner
 	sweeper     *orphan.Sweeper
 
@@ -105,6 +109,10 @@ func (c *controllers) build(ctx context.Context, mayStart func() error) (err err
 func (c *controllers) addVolumes(ctx context.Context) error {
 	handlers := library.Handlers{Events: c.events}
 	classes, plan := class.Resolver(class.Native), reclaim.Native(c.cluster)
+	c.filler = &fill.Filler{
+		Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events,
+		GoneGracePeriod: c.options.goneGracePeriod, BytesPerSecond: c.options.moves.bandwidthLimit.Value(),
+	}
 	var guard reclaim.Guard
 	if c.options.takeover != "" {
 		old, err := takeover.New(ctx, takeover.Config{Provisioner: c.options.takeover, Namespace: c.namespace, Cluster: c.cluster, Events: c.events})
@@ -112,11 +120,13 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 			return err
 		}
 		handlers.Takeover, classes, plan, guard = old, old.Resolver(classes), old.Planner(plan), old.Guard
+		c.filler.Mark = old.Mark
 	}
 	if c.options.snapshots {
 		classes = classes.WithSubvolumes()
 	}
 	c.inventories, c.removals = cluster.Inventories{Cluster: c.cluster, Classes: classes}, plan
+	c.filler.Inventories = c.inventories
 
 	clones, err := c.addSweeperAndCloner(ctx)
 	if err != nil {
@@ -139,10 +149,13 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 }
 
 func (c *controllers) addSweeperAndCloner(ctx context.Context) (clones *cloner.Cloner, err error) {
-	c.sweeper, err = orphan.NewSweeper(c.inventories, c.dispatcher, c.events, c.jobLasts)
+	c.jobs = &jobs.Host{Transfers: c.transfers}
+	c.sweeper, err = orphan.NewSweeper(c.inventories, c.dispatcher, c.events, c.jobs.Lasts)
 	if err := c.add(c.sweeper, err); err != nil {
 		return nil, err
 	}
+	c.jobs.OnEnded = c.sweeper.JobEnded
+	c.parts = append(c.parts, c.jobs)
 	clones, err = cloner.New(ctx, cloner.Config{
 		Inventories: c.inventories, Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events, Sweep: c.sweeper.Sweep,
 	})

@@ -1,17 +1,15 @@
 package provisioner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/importer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/mover"
-	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/period"
 )
 
@@ -42,21 +40,8 @@ func (o *moveOptions) validate() error {
 
 func (c *controllers) addMoves() error {
 	config := mover.Config{
-		Inventories: c.inventories, Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events,
-		Namespace: c.namespace, Takeover: c.options.takeover, Removal: c.removals, OnEnded: c.sweeper.JobEnded,
-		GracePeriod: c.options.moves.gracePeriod, GoneGracePeriod: c.options.goneGracePeriod, BytesPerSecond: c.options.moves.bandwidthLimit.Value(),
+		Cluster: c.cluster, Classes: c.inventories.Classes, Filler: c.filler, Jobs: c.jobs, Events: c.events,
+		Namespace: c.namespace, Takeover: c.options.takeover, Removal: c.removals, GracePeriod: c.options.moves.gracePeriod,
 	}
-	return errors.Join(c.add(mover.New(config, c.registry)), c.add(mover.NewImporter(config)))
-}
-
-// jobLasts reads live, since a job of a former leader may not have been taken up yet.
-func (c *controllers) jobLasts(ctx context.Context, id string) (bool, error) {
-	_, err := move.Journal(c.cluster.Client, c.namespace).Get(ctx, id)
-	if apierrors.IsNotFound(err) {
-		_, err = move.Imports(c.cluster.Client, c.namespace).Get(ctx, id)
-	}
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil, err
+	return errors.Join(c.add(mover.New(config, c.registry)), c.add(importer.New(c.jobs, c.filler, c.namespace)))
 }

@@ -22,6 +22,9 @@ func (n *node) clone(create *task.Create) task.Result {
 	from := &task.Source{Volume: &task.Held{Location: *create.Source}}
 	order := *create
 	order.Reserve = &task.Reserve{}
+	if create.Reserve != nil {
+		order.Reserve.Attempt = create.Reserve.Attempt
+	}
 	c := &creation{Create: &order, node: n, original: &original{}}
 	var s *source
 	if s, c.original.err = n.openSource(from); c.original.err == nil {

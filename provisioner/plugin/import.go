@@ -63,6 +63,9 @@ func (s *session) importDirectory(command *cobra.Command, source, claimName stri
 	if !isPair || node == "" || directory == "" {
 		return fmt.Errorf("%q must be a node and its directory, such as worker-3:/srv/legacy", source)
 	}
+	if err := volume.CheckSize(&flags.size.Quantity); err != nil {
+		return fmt.Errorf("--size: %w", err)
+	}
 	found, err := s.survey(ctx)
 	if err != nil {
 		return err

@@ -118,6 +118,18 @@ func (d *Dispatcher) Do(ctx context.Context, job Job) (Outcome, error) {
 	return d.ask(job, func(t *ticket) error { return d.awaitBriefly(ctx, t) })
 }
 
+// Submit queues the jobs in this order, so that they can share a helper. Do or Wait then collects each.
+func (d *Dispatcher) Submit(jobs ...Job) {
+	var keys []string
+	for _, job := range jobs {
+		keys = append(keys, job.Key)
+	}
+	for _, job := range jobs {
+		job.Companions = keys
+		d.join(job, false)
+	}
+}
+
 // Wait is like Do, but waits for as long as the job takes.
 func (d *Dispatcher) Wait(ctx context.Context, job Job) (Outcome, error) {
 	return d.ask(job, func(t *ticket) error {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
-	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // Import is the copying of a node's directory into a new claim. Its phases are Checking,
@@ -53,27 +53,26 @@ func AwaitedImport(claim *v1.PersistentVolumeClaim) (id string, waits bool) {
 	return id, named && claim.Status.Phase != v1.ClaimBound && claim.Status.Phase != v1.ClaimLost
 }
 
-// Place returns the claim's class, and the base paths of the target node that may take the copy, or why there is none.
-func (i Import) Place(
+// Check returns the claim's class, or why the directory cannot be imported into that claim on the node.
+func (i Import) Check(
 	resolve class.Resolver, storageClass *storagev1.StorageClass, claim *v1.PersistentVolumeClaim, to *v1.Node,
-) (*class.Class, []string, error) {
+) (*class.Class, error) {
 	if !path.IsAbs(i.Directory) || path.Clean(i.Directory) != i.Directory || i.Directory == "/" {
-		return nil, nil, fmt.Errorf("%q must be the absolute path of a directory below /", i.Directory)
+		return nil, fmt.Errorf("%q must be the absolute path of a directory below /", i.Directory)
 	}
 	c, err := resolve(storageClass, claim)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	} else if c == nil {
-		return nil, nil, fmt.Errorf("anynode does not serve class %s; name one of its classes", storageClass.Name)
+		return nil, fmt.Errorf("anynode does not serve class %s; name one of its classes", storageClass.Name)
 	}
-	bases := c.PathsOn(to)
-	if len(bases) == 0 || !nodefit.InTopology(to, storageClass.AllowedTopologies) {
-		return nil, nil, fmt.Errorf("class %s has no base path on node %s; name another class or node", c.Name, to.Name)
+	if err := inventory.CheckSite(to, storageClass, c); err != nil {
+		return nil, fmt.Errorf("class %s can have no volume on node %s: %w", c.Name, to.Name, err)
 	}
-	for _, base := range bases {
+	for _, base := range c.PathsOn(to) {
 		if i.From == i.To && task.Within(base, i.Directory) {
-			return nil, nil, fmt.Errorf("%s holds the base path %s, so it would be copied into itself; name a directory further down", i.Directory, base)
+			return nil, fmt.Errorf("%s holds the base path %s, so it would be copied into itself; name a directory further down", i.Directory, base)
 		}
 	}
-	return c, bases, nil
+	return c, nil
 }

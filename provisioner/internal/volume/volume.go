@@ -5,6 +5,7 @@ package volume
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -24,6 +26,14 @@ const (
 
 // MaxSize is the largest volume. It leaves room to add up a disk's reservations in an int64.
 func MaxSize() resource.Quantity { return resource.MustParse("1Pi") }
+
+// CheckSize refuses a size above MaxSize.
+func CheckSize(size *resource.Quantity) error {
+	if size.Cmp(MaxSize()) > 0 {
+		return fmt.Errorf("the size %s is above the limit of %s, so ask for less", size, new(MaxSize()))
+	}
+	return nil
+}
 
 // Volume is what a PV's annotations and source record.
 type Volume struct {
@@ -78,6 +88,23 @@ func New(v Volume, spec Spec) *v1.PersistentVolume {
 		pv.Spec.Local = &v1.LocalVolumeSource{Path: v.Path()}
 	}
 	return pv
+}
+
+// PointTo changes where the PV's data is, and nothing else. A replaced provisioner's PV becomes anynode's.
+func PointTo(pv *v1.PersistentVolume, node string, location task.Location, affinity *v1.VolumeNodeAffinity) {
+	at := Volume{Location: location, Node: node, ProvisionedAt: time.Now()}
+	if old, err := Read(pv); err == nil {
+		at.ProvisionedAt = old.ProvisionedAt
+	}
+	moved := New(at, Spec{Affinity: affinity, HostPath: pv.Spec.HostPath != nil})
+	maps.Copy(pv.Annotations, moved.Annotations)
+	pv.Annotations[storagehelpers.AnnDynamicallyProvisioned] = names.Provisioner
+	pv.Spec.PersistentVolumeSource, pv.Spec.NodeAffinity = moved.Spec.PersistentVolumeSource, moved.Spec.NodeAffinity
+}
+
+// ClaimRef is how a PV or an event names the claim.
+func ClaimRef(claim *v1.PersistentVolumeClaim) *v1.ObjectReference {
+	return &v1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
 }
 
 // IsNative says whether anynode made the PV, under whichever provisioner name.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -18,7 +19,7 @@ import (
 
 // check finds what must move together, and a node for it.
 func (j *job) check(ctx context.Context) error {
-	wanted, stop := j.whileWanted(ctx)
+	wanted, stop := j.WhileWanted(ctx)
 	defer stop()
 	if err := j.leaveTarget(wanted); err != nil {
 		return err
@@ -27,12 +28,12 @@ func (j *job) check(ctx context.Context) error {
 		return err
 	}
 	// The move that had the turn may have taken this one's volume along.
-	if j.whyCancelled() != "" {
+	if j.IsCancelled() {
 		return nil
 	}
 
-	j.choosing.Lock()
-	defer j.choosing.Unlock()
+	j.mover.choosing.Lock()
+	defer j.mover.choosing.Unlock()
 	e := j.Entry()
 	refused := e.Job.Refused
 	if time.Since(e.Since) > retryAfter {
@@ -63,11 +64,11 @@ func (j *job) check(ctx context.Context) error {
 
 func (j *job) awaitTurn(ctx context.Context) error {
 	e := j.Entry()
-	turn := j.turnOf(e.Job.From)
+	turn := j.mover.turnOf(e.Job.From)
 	if !turn.TryAcquire(1) {
 		// A cause of its own says more.
 		if e.Cause == "" {
-			j.waitFor(ctx, v1.EventTypeNormal, "another move is leaving node "+e.Job.From+", and they go one at a time")
+			j.WaitFor(ctx, v1.EventTypeNormal, "another move is leaving node "+e.Job.From+", and they go one at a time")
 		}
 		if err := turn.Acquire(ctx, 1); err != nil {
 			return err
@@ -79,21 +80,21 @@ func (j *job) awaitTurn(ctx context.Context) error {
 
 func (j *job) endTurn() {
 	if j.hasTurn {
-		j.turnOf(j.Entry().Job.From).Release(1)
+		j.mover.turnOf(j.Entry().Job.From).Release(1)
 		j.hasTurn = false
 	}
 }
 
 func (j *job) plan(ctx context.Context, to string, refused map[string]string) (move.Plan, error) {
 	world := &move.World{
-		Volumes: j.Cluster.AllVolumes(), Claims: j.Cluster.AllClaims(), Classes: j.Cluster.AllClasses(),
-		Resolve: j.Classes, Takeover: j.Takeover,
+		Volumes: j.cluster.AllVolumes(), Claims: j.cluster.AllClaims(), Classes: j.cluster.AllClasses(),
+		Resolve: j.mover.Classes, Takeover: j.mover.Takeover,
 	}
-	if err := world.Read(ctx, j.Cluster.Client); err != nil {
+	if err := world.Read(ctx, j.cluster.Client); err != nil {
 		return move.Plan{}, err
 	}
-	for _, other := range j.entries() {
-		if other.ID != j.id {
+	for _, other := range j.mover.entries() {
+		if other.ID != j.ID {
 			world.ExpectMove(other)
 		}
 	}
@@ -102,7 +103,7 @@ func (j *job) plan(ctx context.Context, to string, refused map[string]string) (m
 		if cause := refused[node.Name]; cause != "" {
 			return errors.New(cause)
 		}
-		return j.Dispatcher.CheckNode(node)
+		return j.fill.Dispatcher.CheckNode(node)
 	})
 }
 
@@ -110,10 +111,10 @@ func (j *job) plan(ctx context.Context, to string, refused map[string]string) (m
 func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
 	pv := member.PV
 	v := move.Volume{Claim: member.Claim.Name, ClaimUID: member.Claim.UID, Request: move.RequestOf(pv), PV: pv}
-	if volume.IsMoving(pv) && pv.Annotations[names.Moving] != j.id {
+	if volume.IsMoving(pv) && pv.Annotations[names.Moving] != j.ID {
 		return v, fmt.Errorf("its PV is still held by the move %s", pv.Annotations[names.Moving])
 	}
-	removal, err := j.Removal(pv)
+	removal, err := j.mover.Removal(pv)
 	if err != nil {
 		return v, fmt.Errorf("its directory could not be removed afterwards: %w", err)
 	}
@@ -122,17 +123,24 @@ func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
 	} else {
 		v.Source = task.Held{Location: *removal.Task.Delete}
 	}
-	if other, use := j.Cluster.UserOf(volume.DirectoryOf(pv, plan.From), pv.Name); use >= volume.Overlapping {
+	if other, use := j.cluster.UserOf(volume.DirectoryOf(pv, plan.From), pv.Name); use >= volume.Overlapping {
 		return v, fmt.Errorf("PV %s uses its directory too, and would be left without data; delete that PV", other.Name)
 	}
 	bases, err := member.BasesOn(plan.To, plan.From)
 	if err != nil {
 		return v, err
 	}
-	if v.Copy, err = j.order(plan.To, bases, pv.Name, member.Claim, member.Class); err != nil {
+	storageClass, err := j.cluster.Classes.Lister().Get(pv.Spec.StorageClassName)
+	if err != nil {
 		return v, err
 	}
-	v.Order.Bytes = pv.Spec.Capacity.Storage().Value()
+	planned, err := j.fill.Plan(fill.Order{
+		Volume: pv.Name, Claim: member.Claim, StorageClass: storageClass, Class: member.Class, Node: plan.To, Size: pv.Spec.Capacity.Storage(), Bases: bases,
+	})
+	if err != nil {
+		return v, err
+	}
+	v.Copy = planned.Copy()
 	if !v.Source.Foreign {
 		v.Order.Quota = v.Source.Quota
 	}
@@ -141,7 +149,7 @@ func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
 
 // makeWay ends the grace period of an old copy that lies where the volume is to return to.
 func (j *job) makeWay(node string, order *task.Create) error {
-	for _, earlier := range j.allJobs() {
+	for _, earlier := range j.mover.runner.All() {
 		e := earlier.Entry()
 		if e.Phase == move.Moved && e.Job.From == node && slices.ContainsFunc(e.Job.Volumes, func(v move.Volume) bool {
 			return v.PV.Name == order.Volume && slices.Contains(order.Bases, v.Source.Base)
@@ -172,9 +180,6 @@ func (j *job) leaveTarget(ctx context.Context) error {
 		return nil
 	}
 	if err := j.letGo(ctx, func(move.Volume, move.Request) bool { return false }); err != nil {
-		return err
-	}
-	if err := j.Transfers.End(ctx, j.id); err != nil {
 		return err
 	}
 	if err := j.discardNewCopies(ctx); err != nil {

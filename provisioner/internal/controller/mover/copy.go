@@ -3,27 +3,29 @@ package mover
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
-const (
-	// littleLeft is about a second's copying. A pass that sent less leaves no more than that for the last.
-	littleLeft = 64 << 20
-	// passesAtOnce bounds the helpers of a pod with many claims.
-	passesAtOnce = 4
+// littleLeft is about a second's copying. A pass that sent less leaves no more than that for the last.
+const littleLeft = 64 << 20
+
+// The passes of a move. The limit would lengthen the pause if it held for the last.
+var (
+	whilePodsRun = fill.Pass{Limited: true}
+	lastPass     = fill.Pass{Final: true}
 )
 
 // errOutdated says that the volumes or their pods are no longer as they were planned for.
@@ -31,13 +33,13 @@ var errOutdated = errors.New("the plan is out of date")
 
 // copyAhead does all that can be done while the pods run.
 func (j *job) copyAhead(ctx context.Context) error {
-	wanted, stop := j.whileWanted(ctx)
+	wanted, stop := j.WhileWanted(ctx)
 	defer stop()
 	for _, part := range []func(context.Context) error{j.hold, j.reserveAll, j.catchUp} {
-		var refusal *refusedError
+		var refusal *fill.UnsuitedError
 		switch err := part(wanted); {
 		case errors.As(err, &refusal):
-			return j.reconsider(ctx, refusal.error)
+			return j.reconsider(ctx, refusal)
 		case errors.Is(err, errOutdated), errors.Is(err, move.ErrUnfit) && j.mayChooseAgain():
 			return j.reconsider(ctx, nil)
 		case err != nil:
@@ -53,29 +55,26 @@ func (j *job) copyAhead(ctx context.Context) error {
 // mayChooseAgain is false for a target that is down, which could not remove its copy.
 func (j *job) mayChooseAgain() bool {
 	job := j.Entry().Job
-	target, err := j.Cluster.Nodes.Lister().Get(job.To)
-	return err == nil && job.WantedNode() == names.AnyNode && j.Dispatcher.CheckNode(target) == nil
+	target, err := j.cluster.Nodes.Lister().Get(job.To)
+	return err == nil && job.WantedNode() == names.AnyNode && j.fill.Dispatcher.CheckNode(target) == nil
 }
-
-// refusedError marks an answer of the target's disks, which another node may not give.
-type refusedError struct{ error }
 
 // hold marks the PVs, which keeps deletes and resizes off them.
 func (j *job) hold(ctx context.Context) error {
 	for _, v := range j.Entry().Job.Volumes {
-		pv, err := j.Cluster.Client.CoreV1().PersistentVolumes().Get(ctx, v.PV.Name, metav1.GetOptions{})
+		pv, err := j.cluster.Client.CoreV1().PersistentVolumes().Get(ctx, v.PV.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
 		switch holder := pv.Annotations[names.Moving]; {
-		case holder == j.id:
+		case holder == j.ID:
 			continue
 		case holder != "", pv.UID != v.PV.UID, pv.Status.Phase != v1.VolumeBound, pv.Spec.Capacity.Storage().Value() != v.Order.Bytes:
 			// The cache that the plan was made from needs a moment too.
-			sleep(ctx, lookEvery)
+			loop.Sleep(ctx, loop.LookEvery)
 			return errOutdated
 		}
-		err = j.Cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.Moving, j.id) })
+		err = j.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.Moving, j.ID) })
 		if err != nil {
 			return err
 		}
@@ -84,26 +83,17 @@ func (j *job) hold(ctx context.Context) error {
 }
 
 func (j *job) reserveAll(ctx context.Context) error {
-	job := j.Entry().Job
-	return each(job.Volumes, func(i int, v move.Volume) error {
-		if v.Target != nil {
-			return nil
+	if !slices.ContainsFunc(j.Entry().Job.Volumes, func(v move.Volume) bool { return v.Target == nil }) {
+		return nil
+	}
+	copies, err := j.fill.Reserve(ctx, j.copies(ctx))
+	if err != nil {
+		return err
+	}
+	return j.Update(ctx, func(e *move.Entry) {
+		for i, reserved := range copies {
+			e.Job.Volumes[i].Copy = reserved
 		}
-		size, err := j.estimate(ctx, job.From, j.attempt(), v.PV.Name, task.Source{Volume: j.source(v)})
-		if err != nil {
-			return err
-		}
-		target, placed, err := j.reserve(ctx, job.To, j.attempt(), *v.Order, size)
-		if errors.As(err, new(*dispatch.FaultError)) && !dispatch.HasCause(err, task.Postponed, task.Busy) {
-			return &refusedError{fmt.Errorf("its disks cannot take claim %s: %w", v.Claim, err)}
-		} else if err != nil {
-			return fmt.Errorf("cannot reserve a disk on node %s: %w", job.To, err)
-		}
-		if placed.BesideSibling {
-			j.Events.Eventf(claimReference(job.Namespace, v.Claim, v.ClaimUID), v1.EventTypeWarning, names.ReasonSharedDisk,
-				"On node %s, the volume will share the disk of %s with a sibling claim, so they would fail together", job.To, target.Base)
-		}
-		return j.Update(ctx, func(e *move.Entry) { e.Job.Volumes[i].Target, e.Job.Volumes[i].Size = target, size })
 	})
 }
 
@@ -116,9 +106,9 @@ func (j *job) catchUp(ctx context.Context) error {
 		return err
 	}
 	for before := int64(math.MaxInt64); ; {
-		sent, err := j.pass(ctx, false)
+		sent, err := j.pass(ctx, whilePodsRun)
 		if dispatch.HasCause(err, task.NoRoom) {
-			return &refusedError{err}
+			return &fill.UnsuitedError{Err: err}
 		} else if err != nil {
 			return err
 		}
@@ -127,22 +117,12 @@ func (j *job) catchUp(ctx context.Context) error {
 		}
 		before = sent
 	}
-	if err := j.prepareLastPass(ctx); err != nil {
+	// Receivers that start while the pods still run shorten the pause.
+	if err := j.fill.Prepare(ctx, j.copies(ctx), lastPass); err != nil {
 		return err
 	}
 	_, err = j.recheck(ctx)
 	return err
-}
-
-// prepareLastPass starts its receivers while the pods still run, which shortens the pause.
-func (j *job) prepareLastPass(ctx context.Context) error {
-	job := j.Entry().Job
-	return each(job.Volumes[:min(len(job.Volumes), passesAtOnce)], func(_ int, v move.Volume) error {
-		if err := j.Transfers.Prepare(ctx, j.passOf(v, true)); err != nil {
-			return fmt.Errorf("cannot start a helper on node %s: %w", job.To, err)
-		}
-		return nil
-	})
 }
 
 // recheck asks again whether the pods can be stopped, and can run on the target.
@@ -161,67 +141,41 @@ func (j *job) recheck(ctx context.Context) (move.Plan, error) {
 
 // finish copies the last changes, and commits.
 func (j *job) finish(ctx context.Context) error {
-	wanted, stop := j.whileWanted(ctx)
+	wanted, stop := j.WhileWanted(ctx)
 	defer stop()
-	if _, err := j.pass(wanted, true); err != nil {
+	if _, err := j.pass(wanted, lastPass); err != nil {
 		return err
 	}
-	if j.whyCancelled() != "" {
+	if j.IsCancelled() {
 		return nil
 	}
 	return j.enter(ctx, move.Switching, nil)
 }
 
 // pass makes every copy equal to its source, and returns the bytes that differed.
-func (j *job) pass(ctx context.Context, final bool) (sent int64, err error) {
-	job := j.Entry().Job
-	var total int64
-	for _, v := range job.Volumes {
-		total += v.Size.Bytes
-	}
-	progress := showProgress(ctx, j.Running, total, len(job.Volumes), j.waitFor)
-	defer progress.stop()
-
-	var limit int64
-	if !final && j.BytesPerSecond > 0 {
-		limit = max(j.BytesPerSecond/int64(min(len(job.Volumes), passesAtOnce)), 1)
-	}
-	copied := make([]task.Copied, len(job.Volumes))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(passesAtOnce)
-	for i, v := range job.Volumes {
-		group.Go(func() (err error) {
-			pass := j.passOf(v, final)
-			pass.BytesPerSecond, pass.OnProgress = limit, func(p transfer.Progress) { progress.set(i, p) }
-			if copied[i], err = j.Transfers.Run(ctx, pass); err != nil {
-				return fmt.Errorf("cannot copy claim %s from node %s to node %s: %w", v.Claim, job.From, job.To, err)
-			}
-			progress.set(i, transfer.Progress{Copied: copied[i]})
-			return nil
-		})
-	}
-	err = group.Wait()
-	for _, c := range copied {
-		sent += c.Sent
-	}
-	j.metrics.copied.Add(float64(sent))
+func (j *job) pass(ctx context.Context, pass fill.Pass) (int64, error) {
+	sent, err := j.fill.Copy(ctx, j.copies(ctx), pass)
+	j.mover.metrics.copied.Add(float64(sent))
 	return sent, err
 }
 
-func (j *job) passOf(v move.Volume, final bool) transfer.Pass {
+// copies returns the new copies of all the move's volumes, or of just those given.
+func (j *job) copies(ctx context.Context, only ...move.Volume) fill.Work {
 	job := j.Entry().Job
-	return transfer.Pass{
-		From:  transfer.Source{Node: job.From, Source: task.Source{Volume: j.source(v)}},
-		To:    transfer.Target{Node: job.To, Held: *j.target(v)},
-		Final: final,
+	if only == nil {
+		only = job.Volumes
 	}
+	work := fill.Work{Attempt: j.attempt(), Node: job.To, OnProgress: func(p fill.Progress) { j.ShowProgress(ctx, p.Stored(), p.Waiting) }}
+	for _, v := range only {
+		work.Parts = append(work.Parts, fill.Part{
+			Name: "claim " + v.Claim, About: claimReference(job.Namespace, v.Claim, v.ClaimUID),
+			From: transfer.Source{Node: job.From, Source: task.Source{Volume: j.source(v)}}, Copy: v.Copy,
+		})
+	}
+	return work
 }
 
 func (j *job) source(v move.Volume) *task.Held {
 	v.Source.Attempt = j.attempt()
 	return &v.Source
-}
-
-func (j *job) target(v move.Volume) *task.Held {
-	return &task.Held{Location: *v.Target, Attempt: j.attempt()}
 }

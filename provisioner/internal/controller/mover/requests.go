@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
@@ -97,8 +96,7 @@ func (m *Mover) start(ctx context.Context, pv *v1.PersistentVolume, from *v1.Nod
 		m.unsaved[pv.Name] = entry.ID
 		return err
 	}
-	j := m.add(saved)
-	m.running.Go(func() { j.run(ctx) })
+	m.runner.Start(ctx, saved)
 	return nil
 }
 
@@ -116,7 +114,7 @@ func (m *Mover) removeStaleMark(ctx context.Context, pv *v1.PersistentVolume) er
 	if slices.ContainsFunc(m.entries(), func(e *move.Entry) bool { return e.ID == id }) {
 		return nil
 	}
-	if _, err := m.journal.Get(ctx, id); !apierrors.IsNotFound(err) {
+	if lasts, err := m.Jobs.Lasts(ctx, id); lasts || err != nil {
 		return err
 	}
 	if volume.IsParked(pv) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
@@ -29,12 +30,12 @@ const (
 // stopPods leaves nothing that could write to the source directories.
 func (j *job) stopPods(ctx context.Context) error {
 	for i := range j.Entry().Job.Volumes {
-		err := j.swap(ctx, i, volume.IsParked, func(pv *v1.PersistentVolume) { pv.Spec.NodeAffinity = volume.Park(pv.Spec.NodeAffinity, j.id) })
+		err := j.swap(ctx, i, volume.IsParked, func(pv *v1.PersistentVolume) { pv.Spec.NodeAffinity = volume.Park(pv.Spec.NodeAffinity, j.ID) })
 		if err != nil {
 			return err
 		}
 	}
-	wanted, stop := j.whileWanted(ctx)
+	wanted, stop := j.WhileWanted(ctx)
 	defer stop()
 	if _, err := j.evictPods(wanted); err != nil {
 		return err
@@ -65,7 +66,7 @@ func (j *job) unlessItLasts(ctx context.Context, err error) error {
 
 func (j *job) tryEvictions(ctx context.Context, plan move.Plan) error {
 	for _, pod := range plan.Running() {
-		if err := move.TryEviction(ctx, j.Cluster.Client, pod.Pod); err != nil {
+		if err := move.TryEviction(ctx, j.cluster.Client, pod.Pod); err != nil {
 			return err
 		}
 	}
@@ -82,7 +83,7 @@ func (j *job) evictPods(ctx context.Context) ([]v1.Pod, error) {
 	})
 	for _, pod := range pods {
 		if pod.DeletionTimestamp == nil {
-			err = errors.Join(err, move.Evict(ctx, j.Cluster.Client, &pod))
+			err = errors.Join(err, move.Evict(ctx, j.cluster.Client, &pod))
 		}
 	}
 	return pods, err
@@ -90,15 +91,15 @@ func (j *job) evictPods(ctx context.Context) ([]v1.Pod, error) {
 
 // awaitPodsGone goes on evicting, since the scheduler may have placed a pod just before it saw the parked PV.
 func (j *job) awaitPodsGone(ctx context.Context) error {
-	for start := time.Now(); ; sleep(ctx, min(100*time.Millisecond+time.Since(start)/20, 2*time.Second)) {
+	for start := time.Now(); ; loop.Sleep(ctx, min(100*time.Millisecond+time.Since(start)/20, 2*time.Second)) {
 		pods, err := j.evictPods(ctx)
 		if err = errors.Join(err, ctx.Err()); err != nil || len(pods) == 0 {
 			return err
 		}
 		if pod := pods[0]; pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > 10*time.Second {
-			j.waitFor(ctx, v1.EventTypeWarning, fmt.Sprintf("pod %s should have ended by now; check node %s: %s", pod.Name, pod.Spec.NodeName, restartKubelet))
+			j.WaitFor(ctx, v1.EventTypeWarning, fmt.Sprintf("pod %s should have ended by now; check node %s: %s", pod.Name, pod.Spec.NodeName, restartKubelet))
 		} else if time.Since(start) > 10*time.Second {
-			j.waitFor(ctx, v1.EventTypeNormal, fmt.Sprintf("pod %s is shutting down", pod.Name))
+			j.WaitFor(ctx, v1.EventTypeNormal, fmt.Sprintf("pod %s is shutting down", pod.Name))
 		}
 	}
 }
@@ -110,7 +111,7 @@ func (j *job) podsOn(ctx context.Context, node string) ([]v1.Pod, error) {
 	if node != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
 	}
-	list, err := j.Cluster.Client.CoreV1().Pods(job.Namespace).List(ctx, options)
+	list, err := j.cluster.Client.CoreV1().Pods(job.Namespace).List(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("list the pods: %w", err)
 	}
@@ -127,8 +128,8 @@ func (j *job) fence(ctx context.Context) error {
 		return err
 	}
 	job := j.Entry().Job
-	return each(job.Volumes, func(_ int, v move.Volume) error {
-		_, err := j.do(ctx, job.From, j.attempt(), v.PV.Name, task.Task{Fence: j.source(v)})
+	return loop.Each(job.Volumes, func(_ int, v move.Volume) error {
+		_, err := j.fill.Do(ctx, job.From, j.attempt(), v.PV.Name, task.Task{Fence: j.source(v)})
 		if dispatch.HasCause(err, task.StillMounted) {
 			err = fmt.Errorf("%w; %s", err, restartKubelet)
 		}

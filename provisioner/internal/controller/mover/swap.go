@@ -9,18 +9,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
-	"k8s.io/klog/v2"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
-
-// bindTimeout is how long Kubernetes gets to notice a new PV before the job goes on without waiting.
-const bindTimeout = 5 * time.Second
 
 // swap replaces the PV of a volume, since its path and its affinity cannot be changed, unless isDone holds for it.
 //
@@ -28,7 +23,7 @@ const bindTimeout = 5 * time.Second
 // no PV, and an edit that an admin makes at any moment, such as to Retain, reaches the new one.
 // The reclaim policy is never touched: the move's mark is what keeps a delete off both.
 func (j *job) swap(ctx context.Context, i int, isDone func(*v1.PersistentVolume) bool, change func(*v1.PersistentVolume)) error {
-	volumes, name := j.Cluster.Client.CoreV1().PersistentVolumes(), j.Entry().Job.Volumes[i].PV.Name
+	volumes, name := j.cluster.Client.CoreV1().PersistentVolumes(), j.Entry().Job.Volumes[i].PV.Name
 	// A delete, the finalizers and the create take three rounds. The rest is for conflicts.
 	for range 8 {
 		pv, err := volumes.Get(ctx, name, metav1.GetOptions{})
@@ -60,9 +55,9 @@ func (j *job) remove(ctx context.Context, i int, pv *v1.PersistentVolume) error 
 		return journalError{err}
 	}
 	if pv.DeletionTimestamp != nil {
-		return j.Cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { pv.Finalizers = nil })
+		return j.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { pv.Finalizers = nil })
 	}
-	return j.Cluster.Client.CoreV1().PersistentVolumes().Delete(ctx, pv.Name, metav1.DeleteOptions{
+	return j.cluster.Client.CoreV1().PersistentVolumes().Delete(ctx, pv.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &pv.UID, ResourceVersion: &pv.ResourceVersion},
 	})
 }
@@ -81,7 +76,7 @@ func (j *job) recreate(ctx context.Context, i int, change func(*v1.PersistentVol
 		// Without one, any claim could be given the data.
 		pv.Spec.ClaimRef = claimReference(job.Namespace, v.Claim, v.ClaimUID)
 	}
-	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.Moving, j.id)
+	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.Moving, j.ID)
 	change(pv)
 	// With the old date and mark, it would look restored from a backup, and outlive a claim that is deleted
 	// just now. One that was restored must go on looking so.
@@ -89,46 +84,29 @@ func (j *job) recreate(ctx context.Context, i int, change func(*v1.PersistentVol
 		delete(pv.Annotations, names.SeenBound)
 		pv = volume.Redated(pv, time.Now())
 	}
-	_, err := j.Cluster.Client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
+	_, err := j.cluster.Client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
 	return err
 }
 
 func (j *job) rebindClaims(ctx context.Context) {
 	job := j.Entry().Job
-	_ = each(job.Volumes, func(_ int, v move.Volume) error {
-		j.rebind(ctx, claimReference(job.Namespace, v.Claim, v.ClaimUID), v.PV.Name)
+	_ = loop.Each(job.Volumes, func(_ int, v move.Volume) error {
+		j.cluster.Rebind(ctx, claimReference(job.Namespace, v.Claim, v.ClaimUID), v.PV.Name)
 		return nil
 	})
 }
 
-// rebind has Kubernetes look at a claim as soon as it knows the claim's new PV.
-// By itself it does so only every 15 seconds, so a failure here costs no more than that.
-func (c Config) rebind(ctx context.Context, claim *v1.ObjectReference, pvName string) {
-	core := c.Cluster.Client.CoreV1()
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, bindTimeout, true, func(ctx context.Context) (bool, error) {
-		pv, err := core.PersistentVolumes().Get(ctx, pvName, metav1.GetOptions{})
-		return err == nil && pv.Status.Phase != "" && pv.Status.Phase != v1.VolumePending, err
-	})
-	if err == nil {
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, names.Swapped, time.Now().UTC().Format(time.RFC3339Nano))
-		_, err = core.PersistentVolumeClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	}
-	if err != nil {
-		klog.FromContext(ctx).V(1).Info("Leaving the claim for Kubernetes to bind", "claim", klog.KRef(claim.Namespace, claim.Name), "cause", err)
-	}
-}
-
 // letGo takes the move's mark off its PVs, and with it each request that isSettled.
 func (j *job) letGo(ctx context.Context, isSettled func(move.Volume, move.Request) bool) error {
-	return each(j.Entry().Job.Volumes, func(_ int, v move.Volume) error {
+	return loop.Each(j.Entry().Job.Volumes, func(_ int, v move.Volume) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			pv, err := j.Cluster.Client.CoreV1().PersistentVolumes().Get(ctx, v.PV.Name, metav1.GetOptions{})
+			pv, err := j.cluster.Client.CoreV1().PersistentVolumes().Get(ctx, v.PV.Name, metav1.GetOptions{})
 			if apierrors.IsNotFound(err) {
 				return nil
-			} else if err != nil || pv.Annotations[names.Moving] != j.id {
+			} else if err != nil || pv.Annotations[names.Moving] != j.ID {
 				return err
 			}
-			return j.Cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
+			return j.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 				if delete(pv.Annotations, names.Moving); isSettled(v, move.RequestOf(pv)) {
 					move.Withdraw(pv)
 				}

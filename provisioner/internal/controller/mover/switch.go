@@ -3,16 +3,15 @@ package mover
 import (
 	"context"
 	"fmt"
-	"maps"
-	"path"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
@@ -24,33 +23,26 @@ func (j *job) switchOver(ctx context.Context) error {
 	job := j.Entry().Job
 	for i, v := range job.Volumes {
 		isMoved := func(pv *v1.PersistentVolume) bool { return !volume.IsParked(pv) && pointsTo(pv, *v.Target) }
-		if err := j.swap(ctx, i, isMoved, func(pv *v1.PersistentVolume) { relocate(pv, job.To, v.Copy) }); err != nil {
+		if err := j.swap(ctx, i, isMoved, func(pv *v1.PersistentVolume) { volume.PointTo(pv, job.To, *v.Target, v.Affinity) }); err != nil {
 			return err
 		}
 	}
 	j.rebindClaims(ctx)
 	pause := time.Since(job.ParkedAt)
 
-	err := each(job.Volumes, func(_ int, v move.Volume) error { return j.commit(ctx, job.To, j.target(v)) })
+	err := j.fill.Commit(ctx, j.copies(ctx))
 	// The PVs must not be held for ever. checkSpare asks again, and keeps the old copies meanwhile.
-	if err != nil && !j.isPastHope(err, j.Entry().Since) {
+	if err != nil && !j.fill.GracePeriodExpired(err, j.Entry().Since) {
 		return err
 	}
-	if err := j.enter(ctx, move.Moved, func(job *move.Job) { job.RemoveAt = time.Now().Add(j.GracePeriod) }); err != nil {
+	if err := j.enter(ctx, move.Moved, func(job *move.Job) { job.RemoveAt = time.Now().Add(j.mover.GracePeriod) }); err != nil {
 		return err
 	}
-	j.metrics.moved(pause)
+	j.mover.metrics.moved(pause)
 	for _, v := range job.Volumes {
-		j.Events.Eventf(claimReference(job.Namespace, v.Claim, v.ClaimUID), v1.EventTypeNormal, names.ReasonMoved,
+		j.mover.Events.Eventf(claimReference(job.Namespace, v.Claim, v.ClaimUID), v1.EventTypeNormal, names.ReasonMoved,
 			"Moved to %s on node %s, after a pause of %s. The old copy on node %s is removed once the new one has been in use for %s",
-			v.TargetPath(), job.To, pause.Round(100*time.Millisecond), job.From, j.GracePeriod)
-	}
-	return nil
-}
-
-func (c Config) commit(ctx context.Context, node string, held *task.Held) error {
-	if _, err := c.do(ctx, node, held.Attempt, held.Volume, task.Task{Commit: held}); err != nil {
-		return fmt.Errorf("cannot record %s on node %s as a volume: %w", path.Join(held.Base, held.Dir), node, err)
+			v.TargetPath(), job.To, pause.Round(100*time.Millisecond), job.From, j.mover.GracePeriod)
 	}
 	return nil
 }
@@ -58,18 +50,6 @@ func (c Config) commit(ctx context.Context, node string, held *task.Held) error 
 func pointsTo(pv *v1.PersistentVolume, location task.Location) bool {
 	v, err := volume.Read(pv)
 	return err == nil && v.Base == location.Base && v.Disk.ID == location.Disk.ID
-}
-
-// relocate changes where the PV's data is, and nothing else. A replaced provisioner's PV becomes anynode's.
-func relocate(pv *v1.PersistentVolume, node string, made move.Copy) {
-	at := volume.Volume{Location: *made.Target, Node: node, ProvisionedAt: time.Now()}
-	if old, err := volume.Read(pv); err == nil {
-		at.ProvisionedAt = old.ProvisionedAt
-	}
-	moved := volume.New(at, volume.Spec{Affinity: made.Affinity, HostPath: pv.Spec.HostPath != nil})
-	maps.Copy(pv.Annotations, moved.Annotations)
-	pv.Annotations[storagehelpers.AnnDynamicallyProvisioned] = names.Provisioner
-	pv.Spec.PersistentVolumeSource, pv.Spec.NodeAffinity = moved.Spec.PersistentVolumeSource, moved.Spec.NodeAffinity
 }
 
 // removeOldCopies ends a move that has succeeded.
@@ -80,35 +60,31 @@ func (j *job) removeOldCopies(ctx context.Context) error {
 	}
 	j.awaitPodsBack(ctx)
 	j.endTurn()
-	if err := j.Transfers.End(ctx, j.id); err != nil {
+	if err := j.fill.Transfers.End(ctx, j.ID); err != nil {
 		return err
 	}
 	if err := j.awaitGracePeriod(ctx); err != nil {
 		return err
 	}
 	// One of a database's volumes is of no use without the others, so all are checked before any goes.
-	if err := each(job.Volumes, func(_ int, v move.Volume) error { return j.checkSpare(ctx, v) }); err != nil {
+	if err := loop.Each(job.Volumes, func(_ int, v move.Volume) error { return j.checkSpare(ctx, v) }); err != nil {
 		return err
 	}
-	err := each(job.Volumes, func(_ int, v move.Volume) error {
-		err := j.discard(ctx, job.From, *j.source(v))
-		if err == nil {
-			j.tellRemoved(ctx, claimReference(job.Namespace, v.Claim, v.ClaimUID), "old", job.From, v.Source.Location)
-		}
-		return err
+	err := loop.Each(job.Volumes, func(_ int, v move.Volume) error {
+		return j.fill.DiscardHeld(ctx, claimReference(job.Namespace, v.Claim, v.ClaimUID), "old", job.From, *j.source(v))
 	})
-	if j.isPastHope(err, j.Entry().Job.RemoveAt) {
+	if j.fill.GracePeriodExpired(err, j.Entry().Job.RemoveAt) {
 		j.tell(v1.EventTypeWarning, names.ReasonCopyLeft, "Gave up on the old copy, which stays on its disk should that return: %v", err)
 	} else if err != nil {
 		return err
 	}
-	return j.end(ctx)
+	return jobs.ErrDone
 }
 
 // awaitPodsBack keeps the node's next move from stopping its pods while this one's are still down.
 // A workload that stays down for reasons of its own must not hold up an evacuation for ever.
 func (j *job) awaitPodsBack(ctx context.Context) {
-	for end := j.Entry().Since.Add(retryAfter); j.hasTurn && ctx.Err() == nil && time.Now().Before(end); sleep(ctx, time.Second) {
+	for end := j.Entry().Since.Add(retryAfter); j.hasTurn && ctx.Err() == nil && time.Now().Before(end); loop.Sleep(ctx, time.Second) {
 		if _, err := j.inUseSince(ctx); err == nil {
 			return
 		}
@@ -117,20 +93,20 @@ func (j *job) awaitPodsBack(ctx context.Context) {
 
 func (j *job) awaitGracePeriod(ctx context.Context) error {
 	isNeedless := func() bool { return j.inTheWay.Load() || j.allDeleted() }
-	needed, stop := until(ctx, isNeedless)
+	needed, stop := loop.Until(ctx, isNeedless)
 	defer stop()
 	for {
-		if sleep(needed, time.Until(j.Entry().Job.RemoveAt)); needed.Err() != nil {
+		if loop.Sleep(needed, time.Until(j.Entry().Job.RemoveAt)); needed.Err() != nil {
 			return ctx.Err()
 		}
 		since, err := j.inUseSince(ctx)
 		if err != nil && !isNeedless() {
 			return fmt.Errorf("the old copy on node %s is kept, since %w", j.Entry().Job.From, err)
 		}
-		if time.Since(since) >= j.GracePeriod {
+		if time.Since(since) >= j.mover.GracePeriod {
 			return nil
 		}
-		if err := j.Update(ctx, func(e *move.Entry) { e.Job.RemoveAt, e.Cause = since.Add(j.GracePeriod), "" }); err != nil {
+		if err := j.Update(ctx, func(e *move.Entry) { e.Job.RemoveAt, e.Cause = since.Add(j.mover.GracePeriod), "" }); err != nil {
 			return err
 		}
 	}
@@ -139,7 +115,7 @@ func (j *job) awaitGracePeriod(ctx context.Context) error {
 // allDeleted says whether the claims are gone and their new copies with them, so that nobody wants the old ones.
 func (j *job) allDeleted() bool {
 	for _, v := range j.Entry().Job.Volumes {
-		if _, err := j.Cluster.Volumes.Lister().Get(v.PV.Name); err == nil || len(j.Cluster.ClaimsNaming(v.PV.Name)) > 0 {
+		if _, err := j.cluster.Volumes.Lister().Get(v.PV.Name); err == nil || len(j.cluster.ClaimsNaming(v.PV.Name)) > 0 {
 			return false
 		}
 	}
@@ -150,11 +126,11 @@ func (j *job) allDeleted() bool {
 // Without a pod there is nothing to wait for but the time.
 func (j *job) inUseSince(ctx context.Context) (since time.Time, err error) {
 	for _, v := range j.Entry().Job.Volumes {
-		pv, err := j.Cluster.Volumes.Lister().Get(v.PV.Name)
+		pv, err := j.cluster.Volumes.Lister().Get(v.PV.Name)
 		if err != nil {
 			continue
 		}
-		node, err := j.Cluster.NodeOf(pv)
+		node, err := j.cluster.NodeOf(pv)
 		if err != nil {
 			return since, fmt.Errorf("the new one is out of reach: %w", err)
 		}
@@ -187,7 +163,7 @@ func readySince(pod *v1.Pod) (since time.Time, isReady bool) {
 // checkSpare fails while the old copy may be the only one, or the one in use.
 func (j *job) checkSpare(ctx context.Context, v move.Volume) error {
 	job := j.Entry().Job
-	pv, err := j.Cluster.Client.CoreV1().PersistentVolumes().Get(ctx, v.PV.Name, metav1.GetOptions{})
+	pv, err := j.cluster.Client.CoreV1().PersistentVolumes().Get(ctx, v.PV.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil
@@ -195,7 +171,7 @@ func (j *job) checkSpare(ctx context.Context, v move.Volume) error {
 		return err
 	case pointsTo(pv, *v.Target):
 		// A commit can be repeated, and succeeds only if the disk still has the volume.
-		if err := j.commit(ctx, job.To, j.target(v)); err != nil {
+		if err := j.fill.Commit(ctx, j.copies(ctx, v)); err != nil {
 			return fmt.Errorf("the old copy on node %s is kept, since the new one is in doubt: %w", job.From, err)
 		}
 	case pointsTo(pv, v.Source.Location) || !volume.IsNative(pv):

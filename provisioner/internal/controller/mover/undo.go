@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -18,7 +20,7 @@ import (
 func (j *job) turnBack(ctx context.Context, reason string, failed bool) error {
 	// After a write that failed, the journal may hold the commit. Then this one conflicts, since it builds on the entry before.
 	if j.Entry().Job.To == "" {
-		return j.end(ctx)
+		return jobs.ErrDone
 	}
 	return j.enter(ctx, move.Undoing, func(job *move.Job) { job.Reason, job.Failed = reason, failed })
 }
@@ -26,7 +28,7 @@ func (j *job) turnBack(ctx context.Context, reason string, failed bool) error {
 // undo gives the pods their volumes back.
 func (j *job) undo(ctx context.Context) error {
 	job := j.Entry().Job
-	if err := j.Transfers.End(ctx, j.id); err != nil {
+	if err := j.fill.Transfers.End(ctx, j.ID); err != nil {
 		return err
 	}
 	// A dead node must not keep the PVs parked: they could not even be released. A pod then waits for its directory,
@@ -46,7 +48,7 @@ func (j *job) undo(ctx context.Context) error {
 	if err := j.enter(ctx, move.Undone, nil); err != nil {
 		return err
 	}
-	j.metrics.undone(job.Failed)
+	j.mover.metrics.undone(job.Failed)
 	eventType := v1.EventTypeNormal
 	if job.Failed {
 		eventType = v1.EventTypeWarning
@@ -58,7 +60,7 @@ func (j *job) undo(ctx context.Context) error {
 // whyPodsWait explains an evicted pod that cannot return to its volume.
 func (j *job) whyPodsWait() string {
 	job := j.Entry().Job
-	switch from, err := j.Cluster.Nodes.Lister().Get(job.From); {
+	switch from, err := j.cluster.Nodes.Lister().Get(job.From); {
 	case err != nil || job.ParkedAt.IsZero():
 	case move.IsEvacuating(from):
 		return fmt.Sprintf(". Its pod cannot return while the node is being evacuated. The move is tried again in %s; "+
@@ -74,8 +76,8 @@ func (j *job) unfence(ctx context.Context) error {
 	if !job.Fenced {
 		return nil
 	}
-	err := each(job.Volumes, func(_ int, v move.Volume) error {
-		if _, err := j.do(ctx, job.From, j.attempt(), v.PV.Name, task.Task{Unfence: j.source(v)}); err != nil {
+	err := loop.Each(job.Volumes, func(_ int, v move.Volume) error {
+		if _, err := j.fill.Do(ctx, job.From, j.attempt(), v.PV.Name, task.Task{Unfence: j.source(v)}); err != nil {
 			return fmt.Errorf("cannot put the directory of claim %s back on node %s, so the unfinished copy on node %s is kept: %w", v.Claim, job.From, job.To, err)
 		}
 		return nil
@@ -93,7 +95,7 @@ func (j *job) cleanUp(ctx context.Context) error {
 		return err
 	}
 	// While the source is out of reach, the unfinished copy may be all that is left.
-	if err := j.unfence(ctx); err != nil && (!j.isPastHope(err, j.Entry().Since) || !j.allDeleted()) {
+	if err := j.unfence(ctx); err != nil && (!j.fill.GracePeriodExpired(err, j.Entry().Since) || !j.allDeleted()) {
 		return err
 	}
 	if err := j.discardNewCopies(ctx); err != nil {
@@ -108,21 +110,15 @@ func (j *job) cleanUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if sleep(ctx, time.Until(j.Entry().Since.Add(retryAfter))); ctx.Err() != nil {
+	if loop.Sleep(ctx, time.Until(j.Entry().Since.Add(retryAfter))); ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return j.end(ctx)
+	return jobs.ErrDone
 }
 
 func (j *job) discardNewCopies(ctx context.Context) error {
-	job := j.Entry().Job
-	err := each(job.Volumes, func(_ int, v move.Volume) error {
-		if v.Order == nil {
-			return nil
-		}
-		return j.discardCopy(ctx, claimReference(job.Namespace, v.Claim, v.ClaimUID), job.To, j.attempt(), v.Copy)
-	})
-	if j.isPastHope(err, j.Entry().Since) {
+	err := j.fill.Discard(ctx, j.copies(ctx))
+	if j.fill.GracePeriodExpired(err, j.Entry().Since) {
 		j.tell(v1.EventTypeWarning, names.ReasonCopyLeft, "Gave up on the unfinished copy, which stays on its disk should that return: %v", err)
 		return nil
 	}

@@ -15,11 +15,13 @@ import (
 // A move or an import may reserve a disk without hearing of it. If that disk is away at the
 // next try, the job takes another, and never learns of the first reservation.
 
-// JobLasts says whether a move or an import still has its journal.
+// JobLasts says whether a job, such as a move or an import, still has its journal.
 type JobLasts func(ctx context.Context, id string) (bool, error)
 
-// JobEnded asks for a scan wherever one has left a reservation to that job.
-func (s *Sweeper) JobEnded(id string) { s.Sweep(s.waiting.take(id)...) }
+// JobEnded asks for a scan of these nodes, and wherever a scan has left a reservation to that job.
+func (s *Sweeper) JobEnded(id string, nodes ...string) {
+	s.Sweep(append(s.waiting.take(id), nodes...)...)
+}
 
 // removeIfUnusedReservation frees what a job that has ended had reserved, if nothing was copied there.
 // It waits for the end, because a Discard also stops the job's other copies on that base path.

@@ -59,7 +59,8 @@ type Entry[T any] struct {
 	version string
 }
 
-func (e *Entry[T]) deepCopy() (Entry[T], error) {
+// DeepCopy returns an entry that can be changed, and saved in the place of this one.
+func (e *Entry[T]) DeepCopy() (Entry[T], error) {
 	clone := Entry[T]{ID: e.ID, version: e.version}
 	data, err := json.Marshal(e)
 	if err == nil {
@@ -78,6 +79,9 @@ type Journal[T any] struct {
 func Open[T any](client kubernetes.Interface, namespace, kind string) Journal[T] {
 	return Journal[T]{kind: kind, configMaps: client.CoreV1().ConfigMaps(namespace)}
 }
+
+// Kind is what Open was given.
+func (j Journal[T]) Kind() string { return j.kind }
 
 // Name is the name of a job's ConfigMap.
 func (j Journal[T]) Name(id string) string { return "anynode-" + j.kind + "-" + id }
@@ -111,6 +115,18 @@ func (j Journal[T]) Get(ctx context.Context, id string) (Entry[T], error) {
 		return Entry[T]{}, fmt.Errorf("read the journal %s: %w", j.Name(id), err)
 	}
 	return j.decode(stored)
+}
+
+// Has says whether the job has a journal, be it readable or not.
+func (j Journal[T]) Has(ctx context.Context, id string) (bool, error) {
+	_, err := j.Get(ctx, id)
+	switch {
+	case apierrors.IsNotFound(err):
+		return false, nil
+	case errors.Is(err, ErrUnreadable):
+		return true, nil
+	}
+	return err == nil, err
 }
 
 // Save creates the entry, or replaces the version that it was read from, and returns it as stored.

@@ -39,7 +39,7 @@ func (c *Cluster) PlanImport(ctx context.Context, found *survey.Survey, job move
 			Resources: v1.VolumeResourceRequirements{Requests: v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}},
 		},
 	}
-	if _, _, err := job.Place(c.Install.Resolve, storageClass, claim, targets[0]); err != nil {
+	if _, err := job.Check(c.Install.Resolve, storageClass, claim, targets[0]); err != nil {
 		return nil, err
 	}
 	_, err = c.Client.CoreV1().PersistentVolumeClaims(job.Namespace).Create(ctx, claim.DeepCopy(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
