@@ -40,7 +40,7 @@ type Runner struct {
 type Job struct {
 	// Node is the node's name.
 	Node string
-	// Pod returns a new pod with one container and a GenerateName. It is called
+	// Pod returns a new pod with a GenerateName, whose first container does the job. It is called
 	// just before each pod is created, with the node as it is then. The runner
 	// sets the name, namespace, node, tolerations and restart policy.
 	Pod func(ctx context.Context, node *v1.Node) (*v1.Pod, error)
@@ -162,8 +162,8 @@ func (r *Runner) pinnedPod(ctx context.Context, job Job) (*v1.Pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(pod.Spec.Containers) != 1 {
-		return nil, fmt.Errorf("a helper pod needs one container, and this has %d", len(pod.Spec.Containers))
+	if len(pod.Spec.Containers) == 0 {
+		return nil, errors.New("a helper pod needs a container, and this has none")
 	}
 	// Named here, not by the API server, so that it can be removed without a reply.
 	pod.Name, pod.GenerateName = cmp.Or(pod.GenerateName, "helper-")+rand.String(10), ""

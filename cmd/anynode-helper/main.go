@@ -25,8 +25,9 @@ REQUEST is a batch of tasks in JSON. The answer goes to standard output and to
 /dev/termination-log. The exit status is 0 if there is an answer, even one that
 says that every task failed.
 
-  --help      show this text
-  --version   show the version`
+  --watchdog REQUEST   thaw the pods that the helper of this request leaves paused
+  --help               show this text
+  --version            show the version`
 
 var version = "dev"
 
@@ -37,6 +38,8 @@ func main() {
 func run(args []string, messagePath string, stdout, stderr io.Writer) int {
 	var err error
 	switch {
+	case len(args) == 2 && args[0] == task.WatchdogFlag:
+		err = watch(args[1])
 	case len(args) != 1:
 		err = fmt.Errorf("got %d arguments, and takes one; see --help", len(args))
 	case args[0] == "--help" || args[0] == "-h":
@@ -53,6 +56,17 @@ func run(args []string, messagePath string, stdout, stderr io.Writer) int {
 	_, _ = fmt.Fprintln(stderr, text)
 	_ = writeMessage(messagePath, text)
 	return 1
+}
+
+// watch works until the pod is deleted.
+func watch(argument string) error {
+	request, err := task.DecodeRequest(argument)
+	if err != nil {
+		return err
+	}
+	running, stopListening := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stopListening()
+	return disk.Watchdog(request, disk.Options{Stop: running.Done()})
 }
 
 // answer writes nothing until the tasks are done: on a full system disk, it

@@ -92,6 +92,7 @@ var actions = map[task.Kind]func(*node, task.Task) task.Result{
 
 	task.KindSnapshot:     func(n *node, t task.Task) task.Result { return n.snapshot(t.Snapshot) },
 	task.KindSnapshotCopy: func(n *node, t task.Task) task.Result { return n.snapshot(t.Snapshot) },
+	task.KindThaw:         func(n *node, t task.Task) task.Result { return n.thaw(t.Thaw) },
 
 	task.KindEstimate: func(n *node, t task.Task) task.Result { return n.estimate(t.Estimate) },
 	task.KindCopy:     func(n *node, t task.Task) task.Result { return n.copy(t.Copy) },

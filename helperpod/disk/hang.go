@@ -58,6 +58,7 @@ func (n *node) watch(request task.Request, options Options) (end func()) {
 				return
 			}
 		}
+		_ = n.pause.End() // The controller sends a Thaw after a helper that has given up.
 		n.withdraw()
 		options.GiveUp(postponed(request, hung))
 	})

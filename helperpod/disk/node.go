@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/freezer"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -25,6 +26,7 @@ type node struct {
 	// notAfter is that of the request.
 	notAfter time.Time
 	options  Options
+	pause    freezer.Pause
 }
 
 // store is a directory with its ledger. Base paths that lead to one directory share it.
@@ -78,6 +80,7 @@ func (n *node) openStore(index int, path string, options Options) *store {
 }
 
 func (n *node) close() {
+	n.pause.StopTimer()
 	for _, s := range n.stores {
 		s.dir.Close()
 	}

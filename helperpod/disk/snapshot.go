@@ -16,7 +16,7 @@ import (
 )
 
 // snapshotting is one Snapshot on its way. The snapshot is made in tmp, and is complete once it is
-// renamed to held. What an earlier try has left in tmp is of another moment, so it is never resumed.
+// renamed to held.
 type snapshotting struct {
 	*task.Snapshot
 	node   *node
@@ -30,10 +30,12 @@ func (n *node) snapshot(order *task.Snapshot) task.Result {
 		Volume: name, Dir: name, Claim: order.Claim, Kind: task.SnapshotRecord, Attempt: order.Attempt, Taken: task.Taken{Name: order.Name},
 	}}
 	taken, err := s.run()
-	if err != nil || !taken {
-		return result(order.Of.Base, err)
+	outcome := result(order.Of.Base, err)
+	if outcome.Done && taken {
+		outcome.Held = []task.HeldRecord{s.base.heldRecord(s.record)}
 	}
-	return task.Result{Done: true, Held: []task.HeldRecord{s.base.heldRecord(s.record)}}
+	outcome.Paused = n.pause.Lasted()
+	return outcome
 }
 
 func (s *snapshotting) run() (taken bool, err error) {

@@ -4,12 +4,10 @@ package disk
 
 import (
 	"cmp"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
-	"github.com/anynode-storage/anynode/helperpod/disk/internal/mirror"
-	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -17,47 +15,55 @@ import (
 // and one that was deleted by force goes on writing.
 func (s *snapshotting) takeByCopy(from *source) error {
 	s.node.unlock()
-	before, inUse := s.idleFingerprint(from)
-	if err := s.tolerate(inUse); err != nil {
-		return err
+	if s.WhileInUse == task.WaitUntilIdle {
+		if err := s.checkUnmounted(from, unmountPatience); err != nil {
+			return err
+		}
 	}
-	needs, err := s.node.sizeOf(from)
-	if err != nil {
-		return err
-	}
-	v, err := s.stageCopy(needs, from)
+	v, err := s.stageCopy(from)
 	if err != nil {
 		return err
 	}
 	defer v.close()
+	s.node.unlock()
 
-	at := time.Now()
-	err = s.copyTo(v, from)
-	if inUse == nil {
-		inUse = s.checkStillIdle(from, before)
+	copier := &copier{snapshot: s, from: from, to: v}
+	method, err := copier.run()
+	if err == nil {
+		err = v.dir.SyncFilesystem()
 	}
-	// A change of the source is the better reason for a copy that failed.
-	if err = cmp.Or(s.tolerate(inUse), err, s.checkStillWanted(v)); err != nil {
-		s.node.abandon(v)
+	if err == nil {
+		err = s.checkStillWanted(v)
+	}
+	if err != nil {
+		if !s.isResumedAfter(err) {
+			s.node.abandon(v)
+		}
 		return err
 	}
-	if inUse != nil {
-		return s.finish(task.CopiedInUse, at)
-	}
-	return s.finish(task.CopiedIdle, at)
+	return s.finish(method, copier.latest.at)
 }
 
-// stageCopy returns an empty directory in tmp, which no other helper may touch until it is closed.
-func (s *snapshotting) stageCopy(needs task.Size, from *source) (*volume, error) {
-	if err := s.reserve(needs, from); err != nil {
-		return nil, err
-	}
-	if err := s.base.dir.EnsureDir(ledger.Staged.Path(s.record), 0o700); err != nil {
-		return nil, err
-	}
-	v, err := s.base.openVolume(s.record.Volume, s.record.Dir)
+// isResumedAfter says whether the next try goes on with this one's copy. A wait for an idle volume has no deadline, so it keeps none.
+func (s *snapshotting) isResumedAfter(err error) bool {
+	return s.WhileInUse == task.PauseWriters && slices.Contains([]task.Cause{task.InUse, task.TooBusy, task.CannotPause}, causeOf(err))
+}
+
+// stageCopy returns a directory in tmp, which no other helper may touch until it is closed. It leaves the node locked.
+func (s *snapshotting) stageCopy(from *source) (*volume, error) {
+	needs, err := s.node.sizeOf(from)
 	if err != nil {
 		return nil, err
+	}
+	s.node.load()
+	v, err := s.openUnfinished()
+	if err != nil {
+		return nil, err
+	}
+	if v == nil {
+		if v, err = s.stageEmpty(needs, from); err != nil {
+			return nil, err
+		}
 	}
 	if err := v.lockForCopy(0); err != nil {
 		v.close()
@@ -66,13 +72,28 @@ func (s *snapshotting) stageCopy(needs task.Size, from *source) (*volume, error)
 	return v, nil
 }
 
-func (s *snapshotting) copyTo(v *volume, from *source) error {
-	s.node.unlock()
-	sender := &mirror.Sender{Source: from.dir, Confirm: func() error { return s.node.checkStayed(from) }}
-	if err := sender.CopyTo(&mirror.Receiver{Target: v.dir}); err != nil {
-		return err
+// openUnfinished returns the copy that an earlier try has left, or nil. A pass makes it equal to the source, whatever is in it.
+func (s *snapshotting) openUnfinished() (*volume, error) {
+	v, err := s.openEarlier()
+	if v == nil {
+		return nil, err
 	}
-	return v.dir.SyncFilesystem()
+	isStaged := v.stage == ledger.Staged && v.dir != nil
+	if isStaged && v.Attempt == s.Attempt {
+		return v, nil
+	}
+	v.close()
+	return nil, nil
+}
+
+func (s *snapshotting) stageEmpty(needs task.Size, from *source) (*volume, error) {
+	if err := s.reserve(needs, from); err != nil {
+		return nil, err
+	}
+	if err := s.base.dir.EnsureDir(ledger.Staged.Path(s.record), 0o700); err != nil {
+		return nil, err
+	}
+	return s.base.openVolume(s.record.Volume, s.record.Dir)
 }
 
 // checkStillWanted locks the node, and fails if a Discard has come during the copy.
@@ -83,40 +104,11 @@ func (s *snapshotting) checkStillWanted(v *volume) error {
 	return s.base.checkNotEnded(s.Attempt)
 }
 
-// idleFingerprint fails with InUse if a process has the volume mounted. The kubelet gets a moment to unmount it.
-func (s *snapshotting) idleFingerprint(from *source) (tree.Fingerprint, error) {
-	patience := unmountPatience
-	if s.WhileInUse {
-		patience = 0
-	}
-	if err := s.node.awaitUnmounted(from.volume, patience); causeOf(err) == task.StillMounted {
-		return 0, refuse(task.InUse, "%s is in use: %v", from.volume.path(), err)
-	} else if err != nil {
-		return 0, err
-	}
-	fingerprint, err := from.dir.Fingerprint()
-	if errors.Is(err, tree.ErrMoved) {
-		return 0, errChanged(from)
-	}
-	return fingerprint, err
-}
-
-func (s *snapshotting) checkStillIdle(from *source, before tree.Fingerprint) error {
-	after, err := s.idleFingerprint(from)
-	if err == nil && after != before {
-		return errChanged(from)
-	}
-	return err
-}
-
-func errChanged(from *source) error {
-	return refuse(task.InUse, "%s was changed during the copy", from.volume.path())
-}
-
-// tolerate drops the fault of a volume in use, if the task allows for that.
-func (s *snapshotting) tolerate(err error) error {
-	if s.WhileInUse && causeOf(err) == task.InUse {
-		return nil
+// checkUnmounted fails with InUse if a process still has the volume mounted after a while.
+func (s *snapshotting) checkUnmounted(from *source, patience time.Duration) error {
+	err := s.node.awaitUnmounted(from.volume, patience)
+	if causeOf(err) == task.StillMounted {
+		return refuse(task.InUse, "%s is in use: %v", from.volume.path(), err)
 	}
 	return err
 }

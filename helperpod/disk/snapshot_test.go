@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
@@ -17,7 +16,7 @@ const snapshotDir = "/.anynode/held/snap"
 // snapshotOf asks for a copy, on a node where no process has the volume mounted.
 func (m *machine) snapshotOf(source *task.Location) task.Task {
 	m.write("/proc/1/mountinfo", "")
-	return task.Task{Snapshot: &task.Snapshot{Of: *source, Attempt: task.Attempt{Job: "snap", Number: 1}, Name: "nightly", Copy: true}}
+	return task.Task{Snapshot: &task.Snapshot{Of: *source, Attempt: task.Attempt{Job: "snap", Number: 1}, Name: "nightly", Copy: true, WhileInUse: task.WaitUntilIdle}}
 }
 
 func discardOf(t task.Task) task.Task {
@@ -119,16 +118,14 @@ func TestCopyOfAVolumeThatChangesIsRefusedOrMarked(t *testing.T) {
 	m := newMachine(t, "/a")
 	snapshot := snapshotOfFiles(m)
 	change := func() {
-		// A file's time of change moves only with the kernel's tick.
-		time.Sleep(20 * time.Millisecond)
 		m.write("/a/d/x/y/f", "DATA OF X/Y/F")
 	}
-	m.before("mkdir /a/.anynode/tmp/snap", change)
+	m.before("copy to", change)
 	m.fails(snapshot, task.InUse)
 	m.expectNoSnapshotOn("/a")
 
-	snapshot.Snapshot.WhileInUse = true
-	m.before("mkdir /a/.anynode/tmp/snap", change)
+	snapshot.Snapshot.WhileInUse = task.CopyAnyway
+	m.before("copy to", change)
 	equal(t, "method", m.do(snapshot).Held[0].Taken.Method, task.CopiedInUse)
 }
 

@@ -30,6 +30,8 @@ type Result struct {
 	Size Size `json:"size,omitzero"`
 	// Copied is what a Copy did.
 	Copied Copied `json:"copied,omitzero"`
+	// Paused is how long a Snapshot has paused its pods, also if it failed, or what a Thaw has found of that.
+	Paused time.Duration `json:"paused,omitempty"`
 }
 
 // Placement is the disk that a new volume is on.

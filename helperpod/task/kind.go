@@ -24,6 +24,7 @@ const (
 	KindDiscard       Kind = "discard"
 	KindSnapshot      Kind = "snapshot"
 	KindSnapshotCopy  Kind = "snapshotCopy"
+	KindThaw          Kind = "thaw"
 )
 
 // needs is what a helper must be given for a task.
@@ -85,6 +86,7 @@ var kinds = []kindRow{
 	{KindMark, func(t Task) bool { return t.Mark != nil }, func(t Task) needs { return needs{volumes: []Location{t.Mark.Location}} }},
 	{KindSnapshot, func(t Task) bool { return t.Snapshot != nil && !t.Snapshot.Copy }, func(t Task) needs { return t.Snapshot.needs() }},
 	{KindSnapshotCopy, func(t Task) bool { return t.Snapshot != nil && t.Snapshot.Copy }, func(t Task) needs { return t.Snapshot.needs() }},
+	{KindThaw, func(t Task) bool { return t.Thaw != nil }, func(Task) needs { return needs{mounts: []Mount{CgroupMount()}} }},
 	{KindEstimate, func(t Task) bool { return t.Estimate != nil }, func(t Task) needs { return t.Estimate.needs() }},
 	{KindCopy, func(t Task) bool { return t.Copy != nil }, func(t Task) needs { return t.Copy.needs() }},
 	{KindFence, func(t Task) bool { return t.Fence != nil }, func(t Task) needs {
@@ -159,13 +161,14 @@ func (t Task) Capabilities() []string {
 	return capabilities
 }
 
-// Mount is a directory of the node, other than a base path, that the helper gets read-only.
+// Mount is a directory of the node, other than a base path, that the helper gets.
 type Mount struct {
 	// Host is the directory on the node, and Path where the helper finds it.
 	Host, Path string
+	Writable   bool
 }
 
-// Mounts returns the directories that the task reads beside its base paths.
+// Mounts returns the directories that the task needs beside its base paths.
 func (t Task) Mounts() []Mount {
 	return t.needs().mounts
 }

@@ -15,10 +15,11 @@ type Snapshot struct {
 	Name       string  `json:"name"`
 	Overcommit float64 `json:"overcommit,omitempty"`
 
-	// Copy copies the volume file by file. If it is mounted or changes meanwhile, the task
-	// fails with InUse, or with WhileInUse gives a snapshot that is marked so.
-	Copy       bool `json:"copy,omitempty"`
-	WhileInUse bool `json:"whileInUse,omitempty"`
+	// Copy copies the volume file by file. WhileInUse says what to do if no pass finds it unchanged.
+	Copy       bool       `json:"copy,omitempty"`
+	WhileInUse WhileInUse `json:"whileInUse,omitempty"`
+	// Pause is for PauseWriters. Without it, only a volume that holds still by itself is copied.
+	Pause *Pause `json:"pause,omitempty"`
 
 	// Carried is set for a snapshot that comes from another disk. Of is then its Incoming copy, which
 	// becomes the snapshot if it has had its Final pass. Otherwise the result has no record.
@@ -31,8 +32,24 @@ func (s *Snapshot) needs() needs {
 	if s.Copy {
 		n.capabilities, n.mounts = toCopy, []Mount{{Host: "/proc", Path: NodeProcPath}}
 	}
+	if s.Pause != nil {
+		n.mounts = append(n.mounts, CgroupMount())
+	}
 	return n
 }
+
+// WhileInUse is how a volume in use is copied.
+type WhileInUse string
+
+// The ways, by the names that classes give them.
+const (
+	// PauseWriters repeats the pass, the last time in a Pause. If that fails, the copy is kept for the next try.
+	PauseWriters WhileInUse = "pause"
+	// WaitUntilIdle fails with InUse if the volume is mounted, or changes.
+	WaitUntilIdle WhileInUse = "wait"
+	// CopyAnyway makes one pass, and marks the snapshot if the volume changed meanwhile.
+	CopyAnyway WhileInUse = "copy"
+)
 
 // Taken is what a record says of its snapshot. At and Method hold only once it is complete, and a Scan leaves them out until then.
 type Taken struct {
@@ -48,8 +65,10 @@ type Method string
 const (
 	// Atomic is a btrfs snapshot. It holds what a power cut at that moment would have left.
 	Atomic Method = "atomic"
-	// CopiedIdle is a copy of a volume that nothing had mounted or changed.
+	// CopiedIdle is a copy of a volume that did not change during the last pass. It is as good as an Atomic one.
 	CopiedIdle Method = "copied"
+	// CopiedPaused is the same, with the volume's pods paused for that pass.
+	CopiedPaused Method = "copied-paused"
 	// CopiedInUse is a copy whose files may be from different moments.
 	CopiedInUse Method = "copied-in-use"
 )

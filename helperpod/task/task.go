@@ -16,6 +16,7 @@ type Task struct {
 	Measure       *Measure       `json:"measure,omitempty"`
 	Mark          *Mark          `json:"mark,omitempty"`
 	Snapshot      *Snapshot      `json:"snapshot,omitempty"`
+	Thaw          *Thaw          `json:"thaw,omitempty"`
 
 	// These are the steps of a job, such as a move.
 	Estimate *Source `json:"estimate,omitempty"`

@@ -77,7 +77,7 @@ func (b *batch) settle(answer task.Answer, report Report, mayAskAgain bool) {
 		case answer.Results[i].Done:
 			d.finish(t, Outcome{Result: answer.Results[i], Disks: report.Disks}, nil)
 		case !isPostponed(answer.Results[i]):
-			d.finish(t, Outcome{}, b.failure(t, answer.Results[i].Faults))
+			d.finish(t, Outcome{Result: answer.Results[i]}, b.failure(t, answer.Results[i].Faults))
 		case mayAskAgain:
 			postponed = append(postponed, t)
 		default:

@@ -24,7 +24,7 @@ type Job struct {
 	Companions []string
 }
 
-// Outcome is what a job that succeeded gives back.
+// Outcome is what a job gives back. After a failure, only its Result may be set.
 type Outcome struct {
 	task.Result
 	// Disks are the base paths that the helper was meant to mount, by path.
@@ -36,7 +36,9 @@ type Finished struct {
 	Job
 	// Took includes the time in the queue.
 	Took time.Duration
-	Err  error
+	// Paused is that of the task's result.
+	Paused time.Duration
+	Err    error
 }
 
 // Report tells observers how a batch ended.

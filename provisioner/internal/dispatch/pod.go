@@ -65,7 +65,10 @@ func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request) (*v1.Po
 		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: task.MountPath(i)})
 	}
 	pod.Spec.Containers = []v1.Container{container}
-	addReadOnlyMounts(pod, request)
+	addNodeMounts(pod, request)
+	if request.Pause() != nil {
+		pod.Spec.Containers = append(pod.Spec.Containers, watchdogOf(&pod.Spec.Containers[0]))
+	}
 	return pod, nil
 }
 
@@ -118,14 +121,14 @@ func capabilities(request task.Request) []v1.Capability {
 }
 
 // needsCriticalPriority says whether a helper should pass a kubelet that is under
-// pressure, and so rejects all but critical pods. Only a delete may, since it is
-// what relieves the pressure, and only with a pod slot free: a critical pod would
-// have a workload killed for one.
+// pressure, and so rejects all but critical pods. A delete may, since it is what
+// relieves the pressure, and a thaw, since a workload stands still without it. Both
+// need a free pod slot: a critical pod would have a workload killed for one.
 func (d *Dispatcher) needsCriticalPriority(ctx context.Context, work Work, node *v1.Node) (bool, error) {
 	underPressure := slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
 		return (c.Type == v1.NodeDiskPressure || c.Type == v1.NodePIDPressure) && c.Status == v1.ConditionTrue
 	})
-	if !work.FreesRoom() || !underPressure {
+	if !lanes[work].urgent || !underPressure {
 		return false, nil
 	}
 	active, err := d.runner.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{

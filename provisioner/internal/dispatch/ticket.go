@@ -97,7 +97,7 @@ func (d *Dispatcher) overtake(report Report, own []*ticket) {
 // finish tells the observers, and then the job's callers.
 func (d *Dispatcher) finish(t *ticket, outcome Outcome, err error) {
 	for _, observe := range d.finished {
-		observe(Finished{Job: t.Job, Took: time.Since(t.queued), Err: err})
+		observe(Finished{Job: t.Job, Took: time.Since(t.queued), Paused: outcome.Paused, Err: err})
 	}
 	t.outcome, t.err = outcome, err
 	close(t.done)

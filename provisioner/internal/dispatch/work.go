@@ -23,6 +23,7 @@ const (
 	WorkMove         Work = "move"
 	WorkSnapshot     Work = "snapshot"
 	WorkSnapshotCopy Work = "snapshot-copy"
+	WorkThaw         Work = "thaw"
 )
 
 // laneRules say what a lane carries, and how.
@@ -32,8 +33,10 @@ type laneRules struct {
 	shared bool
 	// gathers holds the next helper back while tasks keep coming. It is for work that no pod waits for.
 	gathers bool
-	// freesRoom lets a helper pass a kubelet that is under pressure, since it is what relieves that.
+	// freesRoom says that the tasks remove volumes.
 	freesRoom bool
+	// urgent lets a helper pass a kubelet that is under pressure.
+	urgent bool
 	// makesVolumes says that a helper whose outcome is unknown may have left a directory without a PV.
 	makesVolumes bool
 	// readOnly says that the tasks change no volume.
@@ -42,13 +45,14 @@ type laneRules struct {
 
 var lanes = map[Work]laneRules{
 	WorkCreate:  {kinds: []task.Kind{task.KindCreate, task.KindResize}, shared: true, makesVolumes: true},
-	WorkDelete:  {kinds: []task.Kind{task.KindDelete, task.KindPrune, task.KindDeleteForeign, task.KindDiscard}, shared: true, gathers: true, freesRoom: true},
+	WorkDelete:  {kinds: []task.Kind{task.KindDelete, task.KindPrune, task.KindDeleteForeign, task.KindDiscard}, shared: true, gathers: true, freesRoom: true, urgent: true},
 	WorkClone:   {kinds: []task.Kind{task.KindClone}, makesVolumes: true},
 	WorkScan:    {kinds: []task.Kind{task.KindScan, task.KindMark}, readOnly: true},
 	WorkMeasure: {kinds: []task.Kind{task.KindMeasure}, readOnly: true},
 
 	WorkSnapshot:     {kinds: []task.Kind{task.KindSnapshot}, shared: true},
 	WorkSnapshotCopy: {kinds: []task.Kind{task.KindSnapshotCopy}},
+	WorkThaw:         {kinds: []task.Kind{task.KindThaw}, shared: true, urgent: true, readOnly: true},
 
 	WorkEstimate: {kinds: []task.Kind{task.KindEstimate}, readOnly: true},
 	WorkCopy:     {kinds: []task.Kind{task.KindCopy}},

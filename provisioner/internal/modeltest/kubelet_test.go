@@ -53,6 +53,8 @@ type kubelet struct {
 	networkCut bool
 	// copiesPaused has the helpers of a copy start, and get nowhere.
 	copiesPaused bool
+	// everyStep is called before each change that a helper makes to a disk.
+	everyStep []func(helper *v1.Pod)
 }
 
 func (w *world) pods() []v1.Pod {
@@ -251,6 +253,9 @@ func (w *world) runDisk(pod *v1.Pod, steps int, connect func(task.Peer) ([]io.Re
 		Step: func(step string) {
 			for _, do := range beforeStep {
 				do()
+			}
+			for _, do := range w.everyStep {
+				do(pod)
 			}
 			if steps--; steps == -1 {
 				panic(crash{})

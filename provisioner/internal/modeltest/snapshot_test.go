@@ -140,8 +140,8 @@ func TestSnapshotThatIsDeletedWhileItWaitsLeavesNothing(t *testing.T) {
 
 func TestCopiesOfAVolumeInUseAreWarnedOf(t *testing.T) {
 	inSnapshotWorld(t, func(w *snapshotWorld) {
-		w.setMounts("n1", 100, w.dirOf(w.addSource()))
-		w.addPod("db", v1.PodSpec{NodeName: "n1"}, "source")
+		log := filepath.Join(w.dirOf(w.addSource()), "log")
+		w.everyStep = append(w.everyStep, func(*v1.Pod) { w.must(os.WriteFile(log, []byte("line"), 0o600)) })
 		w.addSnapshotClass("live", snapshot.Delete, " Copy")
 		w.addSnapshot("nightly", "source", "live")
 		w.awaitSnapshot("nightly")

@@ -86,11 +86,13 @@ func (s *Snapshotter) job(pv *v1.PersistentVolume, owner *snapshot.Snapshot, sto
 	}
 	order := &task.Snapshot{
 		Of: from.Location, Attempt: stored.Held().Attempt,
-		Claim: task.Claim{Namespace: owner.Namespace, Name: snapshot.ClaimOf(owner)}, Name: owner.Name,
+		Claim: task.Claim{Namespace: owner.Namespace, Name: snapshot.ClaimOf(owner)}, Name: owner.Name, WhileInUse: task.WaitUntilIdle,
 	}
 	if class := s.classes.get(cache.ObjectName{Name: snapshot.ClassOf(owner)}); class != nil {
-		if order.WhileInUse, err = snapshot.CopiesWhileInUse(class); err != nil {
+		if copies, err := snapshot.CopiesWhileInUse(class); err != nil {
 			return dispatch.Job{}, err
+		} else if copies {
+			order.WhileInUse = task.CopyAnyway
 		}
 	}
 	inventory := s.Inventories.Of(node)
@@ -116,7 +118,7 @@ func (s *Snapshotter) run(ctx context.Context, contentName string, job dispatch.
 	order := *job.Task.Snapshot
 	_, order.Copy = s.needsCopy.Load(contentName)
 	job.Task.Snapshot, job.Key = &order, fmt.Sprintf("snapshot %v %t", order.Attempt, order.Copy)
-	if order.Copy && !order.WhileInUse {
+	if order.Copy && order.WhileInUse == task.WaitUntilIdle {
 		job.Check = func(ctx context.Context) error { return s.checkIdle(ctx, owner) }
 	}
 	outcome, err := s.Dispatcher.Do(ctx, job)

@@ -9,8 +9,8 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-// addReadOnlyMounts gives the helper the directories that its tasks read beside their base paths.
-func addReadOnlyMounts(pod *v1.Pod, request task.Request) {
+// addNodeMounts gives the helper the directories that its tasks need beside their base paths.
+func addNodeMounts(pod *v1.Pod, request task.Request) {
 	var mounts []task.Mount
 	for _, t := range request.Tasks {
 		for _, mount := range t.Mounts() {
@@ -21,9 +21,9 @@ func addReadOnlyMounts(pod *v1.Pod, request task.Request) {
 	}
 	container := &pod.Spec.Containers[0]
 	for i, mount := range mounts {
-		name := "read-" + strconv.Itoa(i)
+		name := "node-" + strconv.Itoa(i)
 		source := &v1.HostPathVolumeSource{Path: mount.Host, Type: new(v1.HostPathDirectory)}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: source}})
-		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: mount.Path, ReadOnly: true})
+		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: mount.Path, ReadOnly: !mount.Writable})
 	}
 }
