@@ -113,13 +113,13 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 		Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events,
 		GoneGracePeriod: c.options.goneGracePeriod, BytesPerSecond: c.options.moves.bandwidthLimit.Value(),
 	}
-	var guard reclaim.Guard
+	var guards []reclaim.Guard
 	if c.options.takeover != "" {
 		old, err := takeover.New(ctx, takeover.Config{Provisioner: c.options.takeover, Namespace: c.namespace, Cluster: c.cluster, Events: c.events})
 		if err := c.add(old, err); err != nil {
 			return err
 		}
-		handlers.Takeover, classes, plan, guard = old, old.Resolver(classes), old.Planner(plan), old.Guard
+		handlers.Takeover, classes, plan, guards = old, old.Resolver(classes), old.Planner(plan), []reclaim.Guard{old.Guard}
 		c.filler.Mark = old.Mark
 	}
 	if c.options.snapshots {
@@ -141,7 +141,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 		return err
 	}
 	handlers.Deleter = &reclaim.Deleter{
-		Cluster: c.cluster, Plan: plan, Guard: guard, Removals: removals, Dispatcher: c.dispatcher, Events: c.events,
+		Cluster: c.cluster, Plan: plan, Guards: append(guards, c.sourceGuards()...), Removals: removals, Dispatcher: c.dispatcher, Events: c.events,
 		GracePeriod: c.options.goneGracePeriod,
 	}
 	handlers.Keeper, err = keeper.New(c.cluster, c.events, c.options.takeover)

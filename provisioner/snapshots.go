@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/snapshotter"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
@@ -21,4 +22,12 @@ func (c *controllers) addSnapshots() error {
 		API: *c.snapshotAPI(), Inventories: c.inventories, Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events,
 		GracePeriod: c.options.goneGracePeriod,
 	}))
+}
+
+// sourceGuards keep a deleted claim's volume for the copies that were asked of it.
+func (c *controllers) sourceGuards() (guards []reclaim.Guard) {
+	if api := c.snapshotAPI(); api != nil {
+		guards = append(guards, snapshotter.Guard{API: *api, View: c.cluster.View}.Check)
+	}
+	return guards
 }

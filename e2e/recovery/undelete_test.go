@@ -41,7 +41,7 @@ func TestDeletedClaimIsKeptUndeletedAndPurged(t *testing.T) {
 	})
 	s.DeleteClaim("data")
 	_, command, _ := strings.Cut(s.AwaitPVEvent(volume.PV.Name, "its data is kept until"), "run: ")
-	s.ExpectPlugin(0, []string{"volumes"}, volume.PV.Name, "Kept until")
+	s.ExpectPlugin(0, []string{"volumes"}, "Kept", "is kept until", "kubectl anynode undelete ")
 	if out := s.Paste(command, ""); out.Status != 0 {
 		t.Fatalf("%s: %+v", command, out)
 	}

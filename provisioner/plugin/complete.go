@@ -41,6 +41,10 @@ func volumeNames(ctx context.Context, s *session) (runtime.Object, error) {
 	return s.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 }
 
+func snapshotNames(ctx context.Context, s *session) (runtime.Object, error) {
+	return s.snapshots.VolumeSnapshots(s.namespace).List(ctx, metav1.ListOptions{})
+}
+
 func classNames(ctx context.Context, s *session) (runtime.Object, error) {
 	return s.client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
 }
@@ -81,7 +85,7 @@ func (s *session) completeContext(_ *cobra.Command, _ []string, typed string) ([
 }
 
 func (s *session) completeTarget(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	listers := map[string]lister{explain.Pod: podNames, explain.Claim: claimNames, explain.Volume: volumeNames}
+	listers := map[string]lister{explain.Pod: podNames, explain.Claim: claimNames, explain.Volume: volumeNames, explain.Snapshot: snapshotNames}
 	kind, _, hasKind := strings.Cut(typed, "/")
 	switch {
 	case len(args) == 1 && listers[kinds[args[0]]] != nil:
@@ -91,5 +95,5 @@ func (s *session) completeTarget(command *cobra.Command, args []string, typed st
 	case hasKind && listers[kinds[kind]] != nil:
 		return s.completeFrom(listers[kinds[kind]])(command, args, typed)
 	}
-	return []string{"pod/", "pvc/", "pv/"}, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	return []string{"pod/", "pvc/", "pv/", "volumesnapshot/"}, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }

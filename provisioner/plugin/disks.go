@@ -1,6 +1,8 @@
 package plugin
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,7 +52,13 @@ func (s *session) showDisks(rows []survey.Disk) error {
 		{Title: "RESERVED", Cell: func(d row) string { return when(d.Bytes > 0, console.Bytes(d.ReservedBytes)) }},
 		{Title: "USE", Cell: func(d row) string { return console.Bar(d.Bytes, d.Bytes-d.FreeBytes, d.ReservedBytes) }, Wide: true},
 		{Title: "VOLUMES", Cell: func(d row) string { return when(d.Bytes > 0, strconv.Itoa(len(d.Volumes))) }},
+		{Title: "SNAPSHOTS", Cell: snapshotsOn, Hidden: !slices.ContainsFunc(rows, func(d row) bool { return len(d.Snapshots) > 0 })},
 		{Title: "HEALTH", Cell: func(d row) string { return d.Status }},
 		{Note: true, Cell: func(d row) string { return aboutNode(d.Node, d.Verdict) }},
 	}...)
+}
+
+// snapshotsOn gives their number, and their part of what is reserved.
+func snapshotsOn(d survey.Disk) string {
+	return when(len(d.Snapshots) > 0, fmt.Sprintf("%d (%s)", len(d.Snapshots), console.Bytes(d.SnapshotBytes)))
 }

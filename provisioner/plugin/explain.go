@@ -19,13 +19,14 @@ var kinds = map[string]string{
 	"po": explain.Pod, "pod": explain.Pod, "pods": explain.Pod,
 	"pvc": explain.Claim, "persistentvolumeclaim": explain.Claim, "persistentvolumeclaims": explain.Claim,
 	"pv": explain.Volume, "persistentvolume": explain.Volume, "persistentvolumes": explain.Volume,
+	"vs": explain.Snapshot, "volumesnapshot": explain.Snapshot, "volumesnapshots": explain.Snapshot,
 }
 
 func (s *session) explainCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "explain [pvc/NAME | pod/NAME | pv/NAME]",
+		Use:   "explain [pvc/NAME | pod/NAME | pv/NAME | volumesnapshot/NAME]",
 		Short: "Say why something is stuck, and print the fix",
-		Long: `Say why a pod, a claim or a PV is stuck, and print the fix. It only reads.
+		Long: `Say why a pod, a claim, a PV or a snapshot is stuck, and print the fix. It only reads.
 
 With no argument it covers all that is stuck in the namespace, grouped by cause.`,
 		Example:           "  kubectl anynode explain pod/db-0\n  kubectl anynode explain -A",
@@ -71,7 +72,7 @@ func parseTarget(args []string) (*kubectl.Target, error) {
 	}
 	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 	if kind = kinds[strings.ToLower(kind)]; kind == "" || name == "" || strings.Contains(name, "/") {
-		return nil, fmt.Errorf("%q must be pod/NAME, pvc/NAME or pv/NAME; with no argument, workloads are covered too", strings.Join(args, " "))
+		return nil, fmt.Errorf("%q must be pod/NAME, pvc/NAME, pv/NAME or volumesnapshot/NAME; with no argument, workloads are covered too", strings.Join(args, " "))
 	}
 	return &kubectl.Target{Kind: kind, Name: name}, nil
 }
@@ -88,6 +89,10 @@ func (s *session) report(ctx context.Context, target *kubectl.Target, flags kube
 		target.Namespace = namespace
 	}
 	taken, err := view.Read(ctx, s.client, namespace, s.installNamespace)
+	asksAboutSnapshot := target != nil && target.Kind == explain.Snapshot
+	if err == nil && (asksAboutSnapshot || taken.SpeaksOfSnapshots()) {
+		err = taken.ReadSnapshots(ctx, s.snapshots)
+	}
 	switch {
 	case err != nil:
 		return explain.Report{}, err

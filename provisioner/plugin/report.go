@@ -21,6 +21,9 @@ func (s *session) printReport(report explain.Report) {
 	if len(report.Findings) == 0 {
 		s.Line(console.Good, "Nothing%s is stuck%s.", when(len(report.Unseen) > 0, " that you may see"), when(!s.allNamespaces, " in namespace "+s.namespace))
 	}
+	if report.NotLookedAt != "" && !report.HasProblem() {
+		s.Line(console.Plain, "%s", report.NotLookedAt)
+	}
 	if len(report.Unseen) > 0 {
 		var parts []string
 		for _, part := range report.Unseen {

@@ -66,11 +66,14 @@ func (s *session) scan(ctx context.Context, found *survey.Survey, nodes []*v1.No
 	return running.rest(), ctx.Err()
 }
 
-// showScans calls show for the nodes with these names, or all. As text, the nodes that lag behind get a second call.
+// showScans calls show for the nodes with these names, or all that may get volumes. As text, the nodes that lag behind get a second call.
 func (s *session) showScans(ctx context.Context, found *survey.Survey, names []string, what task.Scan, show func([]survey.Scan) error) error {
 	nodes, err := found.Select(names)
 	if err != nil {
 		return err
+	}
+	if len(names) == 0 && found.Install.Deployment != nil {
+		found.SkipIdleControlPlane()
 	}
 	running, err := s.startScans(ctx, found, nodes, what)
 	if err != nil {

@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +23,8 @@ func (s *session) snapshotsCommand() *cobra.Command {
 		Use:   "snapshots [NODE...]",
 		Short: "List the snapshots that the disks hold",
 		Long: `List the snapshots that the disks hold. One that has lost its VolumeSnapshotContent
-is shown as Unlisted: give its handle to adopt, or to purge.`,
+is Unlisted, and a retained one that has lost its VolumeSnapshot is Released: give
+its handle to adopt, or to purge. One whose data was not found is NodeGone or Missing.`,
 		ValidArgsFunction: s.completeFrom(nodeNames),
 		RunE: func(command *cobra.Command, nodes []string) error {
 			_, rows, complete, err := s.findSnapshots(command.Context(), nodes...)
@@ -47,17 +49,27 @@ func (s *session) findSnapshots(ctx context.Context, nodes ...string) (_ *survey
 	if err != nil {
 		return nil, nil, false, err
 	}
-	scans, err := s.scanNamed(ctx, found, append(nodes, s.nodes...), task.Scan{Volumes: true})
-	if err != nil {
-		return nil, nil, false, err
+	names := slices.Concat(nodes, s.nodes)
+	// A node that is gone is known by its snapshots.
+	present := slices.DeleteFunc(slices.Clone(names), found.IsGoneWithSnapshots)
+	var scans []survey.Scan
+	if len(present) > 0 || len(names) == 0 {
+		if scans, err = s.scanNamed(ctx, found, present, task.Scan{Volumes: true}); err != nil {
+			return nil, nil, false, err
+		}
 	}
-	rows, err := rescue.Snapshots(ctx, s.snapshots, scans)
+	rows, err := rescue.Snapshots(ctx, s.snapshots, found, scans)
+	if len(names) > 0 {
+		rows = slices.DeleteFunc(rows, func(r rescue.Snapshot) bool {
+			return r.State == rescue.NodeGone && !slices.Contains(names, r.Node) && !slices.Contains(names, "node/"+r.Node)
+		})
+	}
 	return found, rows, s.noteUnseen(found, scans), err
 }
 
 func (s *session) showSnapshots(rows []rescue.Snapshot) error {
 	type row = rescue.Snapshot
-	return showTable(s, rows, "The disks hold no snapshots.", func(r row) bool { return r.Content == "" }, []console.Column[row]{
+	return showTable(s, rows, "The disks hold no snapshots.", func(r row) bool { return r.State == rescue.Unlisted || r.IsLost() }, []console.Column[row]{
 		{Title: "SNAPSHOT", Cell: func(r row) string { return r.Namespace + "/" + r.Name }, Elastic: true},
 		{Title: "CLAIM", Cell: func(r row) string { return r.Claim }, Elastic: true},
 		{Title: "HANDLE", Cell: func(r row) string { return r.Handle }, Wide: true},
@@ -66,12 +78,8 @@ func (s *session) showSnapshots(rows []rescue.Snapshot) error {
 		{Title: "SIZE", Cell: func(r row) string { return console.Bytes(r.Bytes) }},
 		{Title: "TAKEN", Cell: func(r row) string { return when(r.Method != "", r.TakenAt.UTC().Format(time.RFC3339)) }},
 		{Title: "METHOD", Cell: func(r row) string { return string(r.Method) }, Wide: true},
-		{Title: "STATE", Cell: func(r row) string {
-			return cmp.Or(when(r.Content == "", "Unlisted"), when(r.Method == "", "Unfinished"), "Ready")
-		}},
-		{Note: true, Cell: func(r row) string {
-			return when(r.Content == "", r.Name+" has no VolumeSnapshotContent; to get it back, run: kubectl anynode adopt "+r.Handle)
-		}},
+		{Title: "STATE", Cell: func(r row) string { return string(r.State) }},
+		{Note: true, Cell: row.Advice},
 	}...)
 }
 
@@ -94,6 +102,15 @@ func (s *session) adoptSnapshot(command *cobra.Command, handle string, policy sn
 	found, picked, err := s.pickSnapshot(command.Context(), handle)
 	if err != nil {
 		return err
+	}
+	if awaiting := picked.Awaiting(); len(awaiting) > 0 {
+		if err := picked.Link(command.Context(), s.snapshots, found, s.dryRun); err != nil {
+			return err
+		}
+		return s.Show(picked, func() {
+			s.Line(console.Plain, "VolumeSnapshotContent %s now has the snapshot%s: claim %s as it was at %s.",
+				strings.Join(awaiting, ", "), when(s.dryRun, " (dry run)"), picked.Claim, picked.TakenAt.UTC().Format(time.RFC3339))
+		})
 	}
 	namespace, policy := picked.Namespace, cmp.Or(policy, snapshot.Retain)
 	if command.Flag("namespace").Changed {
@@ -131,6 +148,9 @@ func (s *session) purgeSnapshot(command *cobra.Command, handle string) error {
 	}
 	runner, err := s.runner(ctx, found, walkTimeout)
 	if err != nil {
+		return err
+	}
+	if err := picked.DeleteReleased(ctx, s.snapshots, nil); err != nil {
 		return err
 	}
 	_, err = runner.Wait(ctx, dispatch.Job{Node: picked.Node, Key: "purge", Task: picked.Discard(), Bases: []task.Base{{Path: picked.BasePath}}})

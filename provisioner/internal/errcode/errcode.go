@@ -49,6 +49,7 @@ const (
 	APIError       Code = "APIError"
 
 	StillClaimed    Code = "StillClaimed"
+	StillWanted     Code = "StillWanted"
 	SharedDirectory Code = "SharedDirectory"
 	Restored        Code = "Restored"
 	UnreadablePV    Code = "UnreadablePV"

@@ -165,7 +165,9 @@ func (w *world) bind() {
 			phase = v1.VolumeBound
 		}
 		if pv.Status.Phase != phase {
-			w.editVolume(pv.Name, func(pv *v1.PersistentVolume) { pv.Status.Phase = phase })
+			w.editVolume(pv.Name, func(pv *v1.PersistentVolume) {
+				pv.Status.Phase, pv.Status.LastPhaseTransitionTime = phase, new(metav1.Now())
+			})
 		}
 		if phase == v1.VolumeBound && claim.Status.Phase != v1.ClaimBound {
 			w.editClaim(claim.Name, func(claim *v1.PersistentVolumeClaim) {

@@ -51,6 +51,13 @@ func (c Client) SetStatus(ctx context.Context, seen *Content, status ContentStat
 	return send(ctx, c.VolumeSnapshotContents(), ContentKind, seen, patch, "status")
 }
 
+// SetUnready takes a snapshot's readiness back.
+func (c Client) SetUnready(ctx context.Context, seen *Snapshot, failure *Failure) error {
+	// A snapshot's status has these two fields under the same names as a content's.
+	patch := mergePatch{Status: &statusPatch{ContentStatus: ContentStatus{ReadyToUse: new(false)}, Error: failure}}
+	return send(ctx, c.VolumeSnapshots(seen.Namespace), Kind, seen, patch, "status")
+}
+
 // SetClass gives a snapshot its class.
 func (c Client) SetClass(ctx context.Context, seen *Snapshot, class string) error {
 	spec := &snapshotv1.VolumeSnapshotSpec{Source: seen.Spec.Source, VolumeSnapshotClassName: &class}

@@ -67,6 +67,9 @@ func (s Stored) IsShared(content *Content, all []*Content) bool {
 		if other.Name == content.Name || unwanted && other.DeletionTimestamp != nil && other.Spec.DeletionPolicy == Delete {
 			continue
 		}
+		if AwaitedHandle(other) == s.Name {
+			return true
+		}
 		if stored, err := Read(other); err == nil && stored.Name == s.Name && stored.Is(s.Place) {
 			return true
 		}

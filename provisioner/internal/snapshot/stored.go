@@ -57,8 +57,8 @@ func (s Stored) Patch() Patch {
 func Read(content *Content) (Stored, error) {
 	text, found := content.Annotations[names.Snapshot]
 	if !found {
-		return Stored{}, fmt.Errorf("%s %s lacks the annotation %s, which says where the data is; delete it, and run: kubectl anynode adopt %s",
-			ContentKind, content.Name, names.Snapshot, ptr.Deref(content.Spec.Source.SnapshotHandle, "HANDLE"))
+		return Stored{}, fmt.Errorf("%s %s does not say where its data is; to have the disks searched, run: kubectl anynode adopt %s",
+			ContentKind, content.Name, ptr.Deref(content.Spec.Source.SnapshotHandle, "HANDLE"))
 	}
 	var read annotation
 	err := json.Unmarshal([]byte(text), &read)

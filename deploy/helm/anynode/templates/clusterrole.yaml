@@ -53,8 +53,9 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents]
     verbs: [get, list, watch, create, patch, delete]
+  # A snapshot whose node is gone is no longer ready, which the snapshot-controller would not pass on.
   - apiGroups: [snapshot.storage.k8s.io]
-    resources: [volumesnapshotcontents/status]
+    resources: [volumesnapshotcontents/status, volumesnapshots/status]
     verbs: [patch]
   {{- end }}
   {{- if (.Values.nodeLoss).enabled }}

@@ -22,8 +22,8 @@ var ErrNotDue = errors.New("the PV is gone, or no longer Released with policy De
 
 // check repeats every guard, just before a helper starts. The job may have been queued for long.
 func (d *Deleter) check(ctx context.Context, pv *v1.PersistentVolume, planned Removal) error {
-	if d.Guard != nil {
-		if err := d.Guard(ctx, pv); err != nil {
+	for _, guard := range d.Guards {
+		if err := guard(ctx, pv); err != nil {
 			return err
 		}
 	}

@@ -50,10 +50,9 @@ type Guard func(context.Context, *v1.PersistentVolume) error
 
 // Deleter removes the data of released PVs.
 type Deleter struct {
-	Cluster *cluster.Cluster
-	Plan    Planner
-	// Guard is optional.
-	Guard      Guard
+	Cluster    *cluster.Cluster
+	Plan       Planner
+	Guards     []Guard
 	Removals   *Removals
 	Dispatcher *dispatch.Dispatcher
 	Events     record.EventRecorder

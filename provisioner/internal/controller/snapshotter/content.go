@@ -32,7 +32,7 @@ var errNoController = errcode.NoSnapshotController.Errorf("no snapshot-controlle
 // reconcileContent takes the next step for a content of anynode's that is not ready, must leave its disk, or is deleted.
 func (s *Snapshotter) reconcileContent(ctx context.Context, name string) error {
 	content := s.contents.get(cache.ObjectName{Name: name})
-	if content == nil || content.Spec.Driver != names.Provisioner || snapshot.IsContentReady(content) && content.DeletionTimestamp == nil && !s.mustBeCarried(content) {
+	if content == nil || content.Spec.Driver != names.Provisioner || s.isAtRest(content) {
 		return nil
 	}
 	// Both are read live, since data is removed and a claim is held on their word.
@@ -46,9 +46,13 @@ func (s *Snapshotter) reconcileContent(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	switch {
+	switch stored, _ := snapshot.Read(content); { // One that cannot be read is not taken, and the steps say why.
 	case content.DeletionTimestamp != nil:
 		return s.settle(ctx, content, s.remove(ctx, content, owner))
+	case snapshot.AwaitedHandle(content) != "":
+		return s.settle(ctx, content, s.link(ctx, content, snapshot.AwaitedHandle(content)))
+	case stored.IsTaken() && s.isLost(stored):
+		return s.showLoss(ctx, content, owner, stored)
 	case !snapshot.IsContentReady(content):
 		return s.settle(ctx, content, s.complete(ctx, content, owner))
 	}

@@ -37,7 +37,7 @@ func (s *Snapshotter) reconcileSnapshot(ctx context.Context, name cache.ObjectNa
 
 // assignDefaultClass does what the snapshot-controller does only for a CSI volume.
 func (s *Snapshotter) assignDefaultClass(ctx context.Context, wanted *snapshot.Snapshot) error {
-	if pv, _ := s.volumeOf(wanted.Namespace, snapshot.ClaimOf(wanted)); pv == nil || !volume.IsNative(pv) {
+	if pv, _ := s.volumeAskedOf(wanted); pv == nil || !volume.IsNative(pv) {
 		return nil
 	}
 	defaults := slices.DeleteFunc(s.classes.all(), func(class *snapshot.Class) bool {
@@ -54,7 +54,7 @@ func (s *Snapshotter) createContent(ctx context.Context, wanted *snapshot.Snapsh
 	if _, err := snapshot.CopiesWhileInUse(class); err != nil {
 		return err
 	}
-	pv, err := s.volumeOf(wanted.Namespace, snapshot.ClaimOf(wanted))
+	pv, err := s.volumeAskedOf(wanted)
 	if err != nil {
 		return err
 	}

@@ -7,12 +7,12 @@ package snapshotter
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -46,7 +46,7 @@ type Config struct {
 	GracePeriod time.Duration
 }
 
-// Snapshotter has one loop for the snapshots that need a content, and one for the contents.
+// Snapshotter has one loop for the snapshots that need a content, one for the contents, and one for the deleted claims that they hold.
 type Snapshotter struct {
 	Config
 	cluster *cluster.Cluster
@@ -57,6 +57,7 @@ type Snapshotter struct {
 
 	snapshotLoop *loop.Loop[cache.ObjectName]
 	contentLoop  *loop.Loop[string]
+	claimLoop    *loop.Loop[cache.ObjectName]
 	// needsCopy has the names of the contents whose volume has proved to be no btrfs subvolume.
 	needsCopy sync.Map
 	// carrying is held while a snapshot is copied to another disk.
@@ -67,6 +68,7 @@ type Snapshotter struct {
 func New(config Config) (*Snapshotter, error) {
 	s := &Snapshotter{Config: config, cluster: config.Inventories.Cluster}
 	s.snapshotLoop, s.contentLoop = loop.New("snapshots", s.reconcileSnapshot), loop.New("snapshot contents", s.reconcileContent)
+	s.claimLoop = loop.New("snapshot sources", s.releaseDeletedClaim)
 	err := errors.Join(
 		s.snapshots.init(listWatch(s.API, s.API.VolumeSnapshots(metav1.NamespaceAll)), &snapshot.Snapshot{}),
 		s.contents.init(listWatch(s.API, s.API.VolumeSnapshotContents()), &snapshot.Content{}),
@@ -75,7 +77,12 @@ func New(config Config) (*Snapshotter, error) {
 	return s, errors.Join(err,
 		loop.OnChange(s.snapshots.informer, s.snapshotChanged),
 		loop.OnDelete(s.snapshots.informer, s.snapshotChanged),
-		loop.OnChange(s.contents.informer, func(content *snapshot.Content) { s.contentLoop.Add(content.Name) }),
+		loop.OnChange(s.contents.informer, func(content *snapshot.Content) {
+			s.contentLoop.Add(content.Name)
+			if stored, err := snapshot.Read(content); err == nil {
+				s.claimLoop.Add(cache.NewObjectName(content.Spec.VolumeSnapshotRef.Namespace, stored.Claim))
+			}
+		}),
 		loop.OnChange(s.classes.informer, func(*snapshot.Class) {
 			for _, waiting := range s.snapshots.all() {
 				s.snapshotChanged(waiting)
@@ -86,8 +93,11 @@ func New(config Config) (*Snapshotter, error) {
 				s.contentsChanged(s.contents.in(claim.Namespace))
 			}
 		}),
-		s.watchEvacuations(),
+		s.watchNodes(),
 		loop.OnChange(s.cluster.Claims.Informer(), func(claim *v1.PersistentVolumeClaim) {
+			if isHeldAfterDeletion(claim) {
+				s.claimLoop.Add(cache.MetaObjectToName(claim))
+			}
 			for _, waiting := range s.snapshotsWaitingFor(claim) {
 				s.snapshotChanged(waiting)
 			}
@@ -95,20 +105,19 @@ func New(config Config) (*Snapshotter, error) {
 	)
 }
 
-// watchEvacuations ignores every other change of a node, of which a large cluster has many.
-func (s *Snapshotter) watchEvacuations() error {
-	evacuating := sets.New[string]()
-	return loop.OnChange(s.cluster.Nodes.Informer(), func(node *v1.Node) {
-		switch is := move.IsEvacuating(node); {
-		case is == evacuating.Has(node.Name):
-			return
-		case is:
-			evacuating.Insert(node.Name)
-		default:
-			evacuating.Delete(node.Name)
-		}
-		s.contentsChanged(s.contents.all())
+// watchNodes heeds a node that comes or goes, is labelled or is evacuated. It ignores every other change, of which a large cluster has many.
+func (s *Snapshotter) watchNodes() error {
+	_, err := s.cluster.Nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { s.contentsChanged(s.contents.all()) },
+		DeleteFunc: func(any) { s.contentsChanged(s.contents.all()) },
+		UpdateFunc: func(oldObject, newObject any) {
+			before, now := oldObject.(*v1.Node), newObject.(*v1.Node)
+			if move.IsEvacuating(before) != move.IsEvacuating(now) || !maps.Equal(before.Labels, now.Labels) {
+				s.contentsChanged(s.contents.all())
+			}
+		},
 	})
+	return err
 }
 
 func (s *Snapshotter) contentsChanged(contents []*snapshot.Content) {
@@ -121,12 +130,16 @@ func (s *Snapshotter) snapshotChanged(changed *snapshot.Snapshot) {
 	s.snapshotLoop.Add(cache.MetaObjectToName(changed))
 	s.contentLoop.Add(snapshot.ContentName(changed))
 	s.contentLoop.Add(snapshot.ContentOf(changed))
+	s.claimLoop.Add(claimOf(changed))
 }
 
-// snapshotsWaitingFor returns the claim's snapshots that are still wanted and not ready.
+// snapshotsWaitingFor returns the claim's snapshots that are still wanted, and may yet be taken.
 func (s *Snapshotter) snapshotsWaitingFor(claim *v1.PersistentVolumeClaim) (waiting []*snapshot.Snapshot) {
 	for _, other := range s.snapshots.in(claim.Namespace) {
-		if snapshot.ClaimOf(other) == claim.Name && !snapshot.IsReady(other) && other.DeletionTimestamp == nil {
+		if !isAskedOf(other, claim.Name) {
+			continue
+		}
+		if content := s.contents.get(cache.ObjectName{Name: snapshot.ContentName(other)}); content == nil || needsSource(content) {
 			waiting = append(waiting, other)
 		}
 	}
@@ -147,6 +160,7 @@ func (s *Snapshotter) Run(ctx context.Context) {
 	}
 	if cache.WaitForCacheSync(ctx.Done(), synced...) {
 		running.Go(func() { s.snapshotLoop.Run(ctx, 4) })
+		running.Go(func() { s.claimLoop.Run(ctx, 1) })
 		s.contentLoop.Run(ctx, contentWorkers)
 	}
 }

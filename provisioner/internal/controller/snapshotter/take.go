@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -58,21 +57,6 @@ func (s *Snapshotter) take(ctx context.Context, content *snapshot.Content, owner
 			"Claim %s was in use, and was copied file by file. A database starts from this snapshot only if it was in backup mode", snapshot.ClaimOf(owner))
 	}
 	return s.store(ctx, content, stored)
-}
-
-// sourceOf keeps to the volume that the claim had when the snapshot was asked for.
-func (s *Snapshotter) sourceOf(content *snapshot.Content, owner *snapshot.Snapshot) (*v1.PersistentVolume, error) {
-	pv, err := s.volumeOf(owner.Namespace, snapshot.ClaimOf(owner))
-	switch {
-	case err != nil:
-		return nil, err
-	case pv.Name != ptr.Deref(content.Spec.Source.VolumeHandle, ""):
-		return nil, fmt.Errorf("claim %s has another volume than when the snapshot was asked for, and nothing has been saved; "+
-			"delete the snapshot", snapshot.ClaimOf(owner))
-	case volume.IsMoving(pv):
-		return nil, fmt.Errorf("claim %s is being moved; the snapshot is taken afterwards", snapshot.ClaimOf(owner))
-	}
-	return pv, nil
 }
 
 func (s *Snapshotter) job(pv *v1.PersistentVolume, owner *snapshot.Snapshot, stored snapshot.Stored) (dispatch.Job, error) {
@@ -136,6 +120,9 @@ func (s *Snapshotter) run(ctx context.Context, contentName string, job dispatch.
 }
 
 func (s *Snapshotter) checkIdle(ctx context.Context, owner *snapshot.Snapshot) error {
+	if s.hasOutlivedItsClaim(owner) {
+		return nil
+	}
 	pod, err := s.cluster.PodUsing(ctx, cache.NewObjectName(owner.Namespace, snapshot.ClaimOf(owner)))
 	if err == nil && pod != "" {
 		return errcode.Code(task.InUse).Errorf("pod %s uses claim %s; %w", pod, snapshot.ClaimOf(owner), errInUse)

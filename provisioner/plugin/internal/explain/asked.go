@@ -57,7 +57,8 @@ func (w *world) askedAboutClaim(claim *v1.PersistentVolumeClaim) []Finding {
 	for _, pod := range w.waiting[keyOf(claim)] {
 		found = append(found, w.explainPod(pod)...)
 	}
-	if found = append(found, w.explainClaim(claim)...); len(found) == 0 {
+	found = slices.Concat(found, w.explainClaim(claim), w.explainSnapshotsOf(claim))
+	if len(found) == 0 {
 		found = affecting(one(w.withChecksMade(normal(NotStuck, "The claim is bound, and no fault of its volume or its node has been reported."), claim)), claimTarget(claim))
 	}
 	return found

@@ -1,4 +1,4 @@
-// Package explain says why pods, claims and PVs are stuck, and what to do about it.
+// Package explain says why pods, claims, PVs and snapshots are stuck, and what to do about it.
 //
 // Each rule is a pure function over a view that knows one cause. A rule
 // speaks only of what the view shows: when none fits, the events are shown.
@@ -18,9 +18,10 @@ import (
 
 // The kinds of object that can be asked about.
 const (
-	Pod    = "pod"
-	Claim  = "pvc"
-	Volume = "pv"
+	Pod      = "pod"
+	Claim    = "pvc"
+	Volume   = "pv"
+	Snapshot = "volumesnapshot"
 )
 
 // All explains everything in the view that is stuck. The flags are added to each command of a fix.
@@ -56,7 +57,9 @@ func All(s *view.View, flags kubectl.Flags) Report {
 			}
 		}
 	}
-	return w.report(append(found, w.explainSnapshots()...), flags)
+	report := w.report(append(found, w.explainSnapshots()...), flags)
+	report.NotLookedAt = w.notLookedAt()
+	return report
 }
 
 // One explains one object. For a PV, the view must be of its claim's namespace.
@@ -71,6 +74,8 @@ func One(s *view.View, target kubectl.Target, flags kubectl.Flags) (Report, erro
 		found = w.askedAboutClaim(claim)
 	case target.Kind == Volume && pv != nil:
 		found = w.askedAboutVolume(pv)
+	case target.Kind == Snapshot && w.snapshots[name] != nil:
+		found = w.askedAboutSnapshot(w.snapshots[name])
 	default:
 		return Report{}, w.notFound(target)
 	}
@@ -84,6 +89,8 @@ func (w *world) notFound(target kubectl.Target) error {
 		part, candidates = view.Pods, namesIn(target.Namespace, w.Pods)
 	case Claim:
 		part, candidates = view.Claims, namesIn(target.Namespace, w.Claims)
+	case Snapshot:
+		part, candidates = view.Snapshots, namesIn(target.Namespace, w.Snapshots)
 	}
 	where := ""
 	if target.Namespace != "" {

@@ -50,9 +50,11 @@ const (
 	NoProvisioner   Cause = "NoProvisioner"
 	SettingsRefused Cause = "SettingsRefused"
 
-	SourceGone        Cause = "SourceGone"
-	SnapshotWaiting   Cause = "SnapshotWaiting"
-	NoSnapshotSupport Cause = "NoSnapshotSupport"
+	SourceGone          Cause = "SourceGone"
+	SnapshotWaiting     Cause = "SnapshotWaiting"
+	SnapshotTerminating Cause = "SnapshotTerminating"
+	InvalidSnapshot     Cause = "InvalidSnapshot"
+	NoSnapshotSupport   Cause = "NoSnapshotSupport"
 
 	ControllerDown    Cause = "ControllerDown"
 	LeaseDenied       Cause = "LeaseDenied"

@@ -1,7 +1,10 @@
 package explain
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
@@ -41,4 +44,22 @@ func (w *world) ifMeasured(claim *v1.PersistentVolumeClaim, reason string, among
 	}
 	return one(w.locate(f, w.boundVolume(claim)).detail("%s. This was reported %s ago.", last.Message, w.age(lastSeen(last))).
 		fix(kubectl.Run("This looks at the volume now:", "anynode", "volumes", "--usage", "-n", claim.Namespace)))
+}
+
+// notLookedAt is empty where no claim of anynode's has a volume.
+func (w *world) notLookedAt() string {
+	hasVolume := func(claim v1.PersistentVolumeClaim) bool {
+		return claim.Status.Phase == v1.ClaimBound && w.isOurs(&claim)
+	}
+	if !slices.ContainsFunc(w.Claims, hasVolume) {
+		return ""
+	}
+	const look = " To look now, run: kubectl anynode disks"
+	switch {
+	case w.Install.Deployment == nil:
+		return "The disks were not looked at, so one that is full or unmounted may not show here." + look
+	case w.Install.MonitoringInterval == 0:
+		return "The disks were not looked at, and monitoring is off, so one that is full or unmounted does not show here." + look
+	}
+	return "The disks were not looked at. Monitoring reports on them every " + duration.HumanDuration(w.Install.MonitoringInterval) + "." + look
 }

@@ -65,6 +65,7 @@ var refusals = map[errcode.Code]refusal{
 	errcode.ForbiddenTaint:   {Refused, "The node has a taint that anynode was told not to tolerate.", nil},
 	errcode.APIError:         {Refused, "The API server refuses one of anynode's requests.", nil},
 	errcode.StillClaimed:     {Refused, "The released volume is kept, since a claim still names it.", nil},
+	errcode.StillWanted:      {Refused, "The released volume is kept, since a snapshot or a clone of it is yet to be made.", nil},
 	errcode.SharedDirectory:  {Refused, "The released volume is kept, since another PV uses its directory.", nil},
 	errcode.Restored:         {Refused, "The released volume is kept, since its PV looks restored from a backup.", nil},
 	errcode.UnreadablePV:     {Refused, "anynode cannot read the PV's annotations.", nil},

@@ -17,6 +17,8 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	// Unseen is what the user may not list. A cause that lies there was not looked for.
 	Unseen []view.Part `json:"unseen,omitempty"`
+	// NotLookedAt says, in a report on a whole namespace or cluster, what no rule can know of, and how to look there.
+	NotLookedAt string `json:"notLookedAt,omitempty"`
 }
 
 // HasProblem says whether something needs a person.

@@ -25,6 +25,18 @@ var (
 	releasedRules = []rule[*v1.PersistentVolume]{
 		deleteFailed, foreignDeleteStuck, noDeleter,
 	}
+	// unreadySnapshotRules and deletedSnapshotRules each end with a rule that always fits.
+	unreadySnapshotRules = []rule[snapshotCase]{
+		snapshotsOff, noSnapshotController, contentUnusable, snapshotNodeLost, snapshotClassUnusable, snapshotClaimUnusable,
+		snapshotterDown, snapshotNotTaken,
+	}
+	deletedSnapshotRules = []rule[snapshotCase]{
+		snapshotAwaitsRestores, snapshotJustDeleted, snapshotsOff, snapshotterDown, snapshotNotRemoved,
+	}
+	// readySnapshotRules are for a snapshot that cannot be restored, whatever its status says.
+	readySnapshotRules = []rule[snapshotCase]{
+		snapshotNodeLost,
+	}
 	// pendingRules are for a pod that has not started.
 	pendingRules = []rule[podFit]{
 		missingClaim, claimNotOwned, claimNotCreated, skipsScheduler,

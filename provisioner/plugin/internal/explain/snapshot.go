@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -14,41 +13,114 @@ import (
 
 const installSnapshotter = "Install the CRDs and the snapshot-controller of kubernetes-csi/external-snapshotter, and upgrade anynode's chart again."
 
+// snapshotCase is a snapshot with the objects that it names. Each of those is nil if it does not exist, or was not seen.
+type snapshotCase struct {
+	*snapshot.Snapshot
+	claim   *v1.PersistentVolumeClaim
+	class   *snapshot.Class
+	content *snapshot.Content
+}
+
+func (w *world) snapshotCase(s *snapshot.Snapshot) snapshotCase {
+	return snapshotCase{
+		Snapshot: s,
+		claim:    w.claim(s.Namespace, snapshot.ClaimOf(s)),
+		class:    w.snapshotClasses[snapshot.ClassOf(s)],
+		content:  w.contents[contentNameOf(s)],
+	}
+}
+
+// contentNameOf is the content that the snapshot has, asks for, or is going to get.
+func contentNameOf(s *snapshot.Snapshot) string {
+	if named := s.Spec.Source.VolumeSnapshotContentName; named != nil {
+		return *named
+	}
+	return snapshot.ContentName(s)
+}
+
+// isOurSnapshot goes by the surest sign that there is. A snapshot that names nothing which exists may have been meant for anynode.
+func (w *world) isOurSnapshot(s snapshotCase) bool {
+	switch {
+	case s.content != nil:
+		return s.content.Spec.Driver == names.Provisioner
+	case s.claim != nil:
+		return w.isOurs(s.claim)
+	case s.class != nil:
+		return s.class.Driver == names.Provisioner
+	}
+	return w.Install.Snapshots
+}
+
+func snapshotTarget(s *snapshot.Snapshot) kubectl.Target {
+	return kubectl.Target{Kind: Snapshot, Namespace: s.Namespace, Name: s.Name}
+}
+
 func snapshotCRDsMissing() Finding {
 	return problem(NoSnapshotSupport, "The cluster lacks the VolumeSnapshot CRDs.").fix(kubectl.Say(installSnapshotter))
 }
 
-// explainSnapshots covers the snapshots of anynode's claims that are not ready, and an install that can take none.
+// explainSnapshots covers anynode's snapshots, and an install that can take none.
 func (w *world) explainSnapshots() (found []Finding) {
-	if d := w.Install.Deployment; d != nil && w.Install.Snapshots && w.LacksSnapshotCRDs && (w.Namespace == "" || w.Namespace == d.Namespace) {
+	d := w.Install.Deployment
+	coversInstall := d != nil && (w.Namespace == "" || w.Namespace == d.Namespace)
+	if coversInstall && w.Install.Snapshots && w.LacksSnapshotCRDs {
 		found = affecting(one(snapshotCRDsMissing()), deploymentTarget(d))
 	}
 	for _, s := range pointers(w.Snapshots) {
-		if claim := w.claim(s.Namespace, snapshot.ClaimOf(s)); !snapshot.IsReady(s) && s.DeletionTimestamp == nil && claim != nil && w.isOurs(claim) {
-			found = append(found, affecting(one(w.whyNotReady(s)), kubectl.Target{Kind: "volumesnapshot", Namespace: s.Namespace, Name: s.Name})...)
-		}
+		found = append(found, w.explainSnapshot(s)...)
 	}
 	return found
 }
 
-func (w *world) whyNotReady(s *snapshot.Snapshot) Finding {
-	// A snapshot-controller gives each snapshot a finalizer or an error at once.
-	noticed := len(s.Finalizers) > 0 || snapshot.ErrorOf(s) != ""
-	switch {
-	case w.Install.Deployment != nil && !w.Install.Snapshots:
-		return problem(NoSnapshotSupport, "anynode's snapshots are turned off, so nothing has been saved.").
-			fix(kubectl.Say("Set the chart value snapshots.enabled."))
-	case !noticed && w.isSettled(s.CreationTimestamp.Time):
-		return problem(NoSnapshotSupport, "No snapshot-controller runs, so nothing has been saved.").fix(kubectl.Say(installSnapshotter))
-	case snapshot.ErrorOf(s) == "":
-		return normal(InProgress, "The snapshot is not ready yet. A copy of a large volume takes time.")
+func (w *world) explainSnapshot(s *snapshot.Snapshot) []Finding {
+	c := w.snapshotCase(s)
+	if !w.isOurSnapshot(c) {
+		return nil
 	}
-	message := snapshot.ErrorOf(s)
-	if snapshot.ContentOf(s) == "" {
-		// Until there is a content, the error is the snapshot-controller's, which takes the volume for a CSI driver's.
-		message = cmp.Or(w.latest(s, names.ReasonSnapshotWaits), message)
+	rules := unreadySnapshotRules
+	if s.DeletionTimestamp != nil {
+		rules = deletedSnapshotRules
+	} else if snapshot.IsReady(s) {
+		rules = readySnapshotRules
 	}
-	return problem(SnapshotWaiting, "The snapshot has not been taken.").detail("%s", message)
+	return affecting(firstOf(w, c, rules), snapshotTarget(s))
+}
+
+func (w *world) askedAboutSnapshot(s *snapshot.Snapshot) []Finding {
+	if found := w.explainSnapshot(s); len(found) > 0 {
+		return found
+	}
+	f := normal(NotStuck, "The snapshot is ready, and its node is up.").
+		detail("explain does not look at disks. To see that its data is there, run: kubectl anynode snapshots")
+	if !w.isOurSnapshot(w.snapshotCase(s)) {
+		f = normal(NotChecked, "The snapshot is not anynode's.")
+	} else if !w.Saw(view.Nodes, view.SnapshotContents) {
+		f = normal(NotChecked, "The snapshot is ready, but its content or its node was not seen.")
+	}
+	return affecting(one(f), snapshotTarget(s))
+}
+
+// snapshotsHolding returns the snapshots for whose sake the snapshot-controller keeps its finalizer on the claim.
+func (w *world) snapshotsHolding(claim *v1.PersistentVolumeClaim) []*snapshot.Snapshot {
+	if !slices.Contains(claim.Finalizers, snapshot.SourceFinalizer) {
+		return nil
+	}
+	return filter(pointers(w.Snapshots), func(s *snapshot.Snapshot) bool {
+		return s.Namespace == claim.Namespace && snapshot.ClaimOf(s) == claim.Name && !snapshot.IsReady(s)
+	})
+}
+
+// explainSnapshotsOf gives the causes of the snapshots that hold the claim, and of the one that it is to be filled from.
+func (w *world) explainSnapshotsOf(claim *v1.PersistentVolumeClaim) (found []Finding) {
+	if claim.DeletionTimestamp != nil {
+		for _, s := range w.snapshotsHolding(claim) {
+			found = append(found, w.explainSnapshot(s)...)
+		}
+	}
+	if source := w.snapshots[key{claim.Namespace, snapshot.NamedBy(claim)}]; source != nil && claim.Spec.VolumeName == "" {
+		found = append(found, w.explainSnapshot(source)...)
+	}
+	return found
 }
 
 // sourceGone is for a claim that is to be a copy of something that does not exist.
@@ -59,11 +131,10 @@ func sourceGone(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	}
 	f := problem(SourceGone, "The claim's data source does not exist, and nothing has been copied.").
 		detail("Claim %s is to be a copy of %s %s.", claim.Name, source.Kind, source.Name)
-	isSource := func(s snapshot.Snapshot) bool { return s.Namespace == claim.Namespace && s.Name == source.Name }
 	switch {
 	case snapshot.NamedBy(claim) != "" && w.LacksSnapshotCRDs:
 		return one(snapshotCRDsMissing())
-	case snapshot.NamedBy(claim) != "" && w.Saw(view.Snapshots) && !slices.ContainsFunc(w.Snapshots, isSource):
+	case snapshot.NamedBy(claim) != "" && w.Saw(view.Snapshots) && w.snapshots[key{claim.Namespace, source.Name}] == nil:
 		f = f.fix(kubectl.Run("If the snapshot's data is still on a disk, this says how to get it back:", "anynode", "snapshots"))
 	case source.Kind == "PersistentVolumeClaim" && w.claim(claim.Namespace, source.Name) == nil:
 		f = f.fix(kubectl.Run("If the source was deleted and its volume kept, bring it back:", "anynode", "undelete", "-n", claim.Namespace).For(source.Name))

@@ -18,6 +18,7 @@ func claimTerminating(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	// Kubernetes keeps a claim for each pod that has a node, even one that has ended.
 	holders := filter(w.users[keyOf(claim)], func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
 	staying := slices.ContainsFunc(holders, func(pod *v1.Pod) bool { return pod.DeletionTimestamp == nil })
+	snapshots := w.snapshotsHolding(claim)
 	var f Finding
 	switch {
 	case !staying && !w.isSettled(claim.DeletionTimestamp.Time):
@@ -27,11 +28,16 @@ func claimTerminating(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 		for _, pod := range holders {
 			f = f.detail("Pod %s holds claim %s.", pod.Name, claim.Name)
 		}
+	case len(snapshots) > 0:
+		f = problem(ClaimTerminating, "The claim is deleted, and stays until its snapshots are taken or deleted. No new pod can use it.")
 	case slices.Contains(claim.Finalizers, names.CloneSourceFinalizer):
 		f = problem(ClaimTerminating, "The claim is deleted, and stays only until a copy of it is finished. No new pod can use it.")
 	default:
 		f = problem(ClaimTerminating, "The claim is deleted, and a finalizer holds it. No new pod can use it.").
 			detail("Claim %s is held by %s.", claim.Name, and(claim.Finalizers))
+	}
+	for _, s := range snapshots {
+		f = f.detail("Snapshot %s holds claim %s.", s.Name, claim.Name)
 	}
 	if pv := w.boundVolume(claim); pv != nil {
 		again := "Then remove spec.claimRef.uid from the retained PV, and create the claim again under its name."

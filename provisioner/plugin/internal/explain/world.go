@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -33,6 +34,11 @@ type world struct {
 	homes   map[*v1.PersistentVolume][]*v1.Node
 	owners  workload.Owners
 	pods    map[key]*v1.Pod
+
+	snapshots       map[key]*snapshot.Snapshot
+	contents        map[string]*snapshot.Content
+	snapshotClasses map[string]*snapshot.Class
+
 	// users are the pods of each claim, and waiting those that are stuck.
 	users, waiting map[key][]*v1.Pod
 	// scheduled are each namespace's pods that take up a node, and occupied what allowedByAntiAffinity has worked out from them.
@@ -63,6 +69,10 @@ func newWorld(s *view.View) *world {
 		occupied:  map[antiAffinityTerm]sets.Set[string]{},
 		events:    indexEvents(s.Events, s.VolumeEvents, s.NodeEvents),
 		helpers:   map[string]*v1.Pod{},
+
+		snapshots:       index(s.Snapshots, keyOf),
+		contents:        index(s.SnapshotContents, metav1.Object.GetName),
+		snapshotClasses: index(s.SnapshotClasses, metav1.Object.GetName),
 	}
 	for _, pod := range pointers(s.Pods) {
 		if takesUpNode(pod) {

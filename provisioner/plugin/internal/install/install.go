@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
@@ -31,6 +32,8 @@ type Install struct {
 	Takeover string
 	// Snapshots says whether it serves VolumeSnapshots.
 	Snapshots bool
+	// MonitoringInterval is zero while monitoring is off.
+	MonitoringInterval time.Duration
 	// TakeoverSource is where its settings were read, such as "ConfigMap NAMESPACE/NAME", or empty.
 	TakeoverSource string
 
@@ -76,6 +79,7 @@ func (i *Install) parse(args []string) error {
 	i.Helper.AddFlags(flags)
 	flags.StringVar(&i.Takeover, "takeover-provisioner", "", "")
 	flags.BoolVar(&i.Snapshots, "snapshots", false, "")
+	flags.DurationVar(&i.MonitoringInterval, "monitoring-interval", 0, "")
 	if err := flags.Parse(args); err != nil {
 		return fmt.Errorf("read the controller's arguments: %w", err)
 	}

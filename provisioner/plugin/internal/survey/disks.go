@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,6 +24,9 @@ type Disk struct {
 	UsedPercent   int      `json:"usedPercent"`
 	ReservedBytes int64    `json:"reservedBytes"`
 	Volumes       []string `json:"volumes"`
+	// Snapshots are handles, and SnapshotBytes is their part of ReservedBytes.
+	Snapshots     []string `json:"snapshots,omitempty"`
+	SnapshotBytes int64    `json:"snapshotBytes,omitempty"`
 	Verdict
 
 	damaged bool
@@ -83,27 +87,51 @@ func (s Scan) disk(paths []string) Disk {
 		row.Filesystem, row.Device, row.System, row.Bytes, row.FreeBytes = first.Type, first.Device, first.System, first.Size, first.Free
 		row.UsedPercent = usedPercent(first)
 	}
-	// Counted by record: two base paths may be one directory, which a scan lists once.
-	for _, found := range s.Volumes {
-		if slices.Contains(paths, found.Base) {
-			row.Volumes = append(row.Volumes, found.Volume)
-			row.ReservedBytes += found.Bytes
-		}
-	}
+	s.countRecords(&row)
 	var problems []Verdict
 	for _, path := range paths {
 		problems = append(problems, s.problemsOf(path)...)
 		row.damaged = row.damaged || len(s.Disks[path].Damaged) > 0
 	}
 	if row.UsedPercent >= almostFull && !slices.ContainsFunc(problems, func(v Verdict) bool { return v.Status == string(task.NoRoom) }) {
-		problems = append(problems, faulty("AlmostFull", "%s is %d%% full; see what fills it with: kubectl anynode volumes -A --usage --node %s",
-			paths[0], row.UsedPercent, row.Node))
+		problems = append(problems, row.almostFull())
 	}
 	row.Verdict = together(problems)
 	return row
 }
 
+// countRecords goes by the records, since two base paths may be one directory, which a scan lists once.
+func (s Scan) countRecords(row *Disk) {
+	for _, found := range s.Volumes {
+		if slices.Contains(row.Paths, found.Base) {
+			row.Volumes = append(row.Volumes, found.Volume)
+			row.ReservedBytes += found.Bytes
+		}
+	}
+	for _, held := range s.Held {
+		if !slices.Contains(row.Paths, held.Base) {
+			continue
+		}
+		row.ReservedBytes += held.Bytes
+		if held.Kind == task.SnapshotRecord {
+			row.Snapshots = append(row.Snapshots, held.Volume)
+			row.SnapshotBytes += held.Bytes
+		}
+	}
+}
+
+func (d Disk) almostFull() Verdict {
+	look := "kubectl anynode volumes -A --usage --node " + d.Node
+	if len(d.Snapshots) > 0 {
+		look += "; kubectl anynode snapshots " + d.Node
+	}
+	return faulty("AlmostFull", "%s is %d%% full; see what fills it with: %s", d.Paths[0], d.UsedPercent, look)
+}
+
 func (s Scan) problemsOf(path string) []Verdict {
+	if misplaced, found := s.misplacedDiskOf(path); found {
+		return []Verdict{misplaced}
+	}
 	disk := s.Disks[path]
 	if disk.Fault != nil {
 		return []Verdict{ofFault(disk.Fault)}
@@ -118,9 +146,14 @@ func (s Scan) problemsOf(path string) []Verdict {
 	for _, pv := range s.pvs {
 		if v, err := volume.Read(pv); err == nil && v.Base == path && pv.Status.Phase == v1.VolumeBound && !volume.IsMoving(pv) {
 			if _, isThere := s.find(v.Location); !isThere {
-				problems = append(problems, faulty("Missing", "the directory of PV %s is missing", pv.Name))
+				problems = append(problems, faulty("Missing", "%s, the directory of claim %s, is missing", volume.PathOf(pv), claimOf(pv)))
 			}
 		}
 	}
 	return problems
+}
+
+func claimOf(pv *v1.PersistentVolume) string {
+	ref := cmp.Or(pv.Spec.ClaimRef, &v1.ObjectReference{})
+	return ref.Namespace + "/" + ref.Name
 }

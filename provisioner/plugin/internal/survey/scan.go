@@ -42,6 +42,9 @@ func (s *Survey) Scan(ctx context.Context, runner Runner, nodes []*v1.Node, what
 	for i, node := range nodes {
 		group.Go(func() error {
 			scan := Scan{Node: node, pvs: s.view.VolumesOn(node), classes: s.classesOn(node), Err: context.Cause(ctx)}
+			if s.skips(node, scan.pvs) {
+				scan.Err = errIdleControlPlane
+			}
 			bases := inventory.New(node, scan.pvs, slices.Concat(scan.classes, s.snapshotPathsOn(node))).AllBases()
 			if len(bases) > 0 && scan.Err == nil {
 				scan.Outcome, scan.Err = runner.Wait(ctx, dispatch.Job{Node: node.Name, Key: "scan", Task: task.Task{Scan: &what}, Bases: bases})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
@@ -36,10 +37,23 @@ func (s *Survey) AddSnapshots(ctx context.Context, api snapshot.Client) error {
 	}
 	for _, content := range contents {
 		if stored, err := snapshot.Read(content); err == nil {
-			s.snapshots = append(s.snapshots, stored.Place)
+			s.snapshots = append(s.snapshots, stored)
 		}
 	}
 	return err
+}
+
+// HadSnapshot says whether the snapshot was complete in that place when the survey was taken, and so before any scan.
+func (s *Survey) HadSnapshot(stored snapshot.Stored) bool {
+	return slices.ContainsFunc(s.snapshots, func(known snapshot.Stored) bool {
+		return known.Name == stored.Name && known.IsTaken() && known.Is(stored.Place)
+	})
+}
+
+// IsGoneWithSnapshots says whether no node has the name, and a snapshot was on one that had it.
+func (s *Survey) IsGoneWithSnapshots(typed string) bool {
+	name := strings.TrimPrefix(typed, "node/")
+	return s.view.Node(name) == nil && slices.ContainsFunc(s.snapshots, func(stored snapshot.Stored) bool { return stored.Node == name })
 }
 
 func (s *Survey) snapshotPathsOn(node *v1.Node) (classes []*class.Class) {

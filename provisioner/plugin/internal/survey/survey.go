@@ -28,8 +28,10 @@ type Survey struct {
 
 	view    *state.View
 	locator *volume.Locator
-	// snapshots are the places that the VolumeSnapshotContents name.
-	snapshots []snapshot.Place
+	// snapshots are what the VolumeSnapshotContents record.
+	snapshots []snapshot.Stored
+
+	skipsIdleControlPlane bool
 }
 
 // Class is a StorageClass with its parsed parameters.

@@ -64,8 +64,8 @@ func (s Scan) failure() Verdict {
 	switch isTaint := errors.As(s.Err, &taint); {
 	case isTaint && taint.NodeDown:
 		return faulty("NodeDown", "%v", s.Err)
-	case isTaint:
-		// It was left out on purpose, for one of --forbidden-taints.
+	case isTaint, errors.Is(s.Err, errIdleControlPlane):
+		// It was left out on purpose. A taint here is one of --forbidden-taints.
 		return skipped(s.Err.Error())
 	}
 	return faulty("NoAnswer", "%v", s.Err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -46,17 +47,17 @@ type Volume struct {
 
 // Volumes returns the volumes of a namespace's claims, or all for "".
 func (s *Survey) Volumes(namespace string) []Volume {
-	rows := []Volume{}
+	rows, released := []Volume{}, s.countReleased()
 	for _, pv := range s.view.AllVolumes() {
 		if volume.PathOf(pv) == "" {
 			continue
 		}
 		ref := cmp.Or(pv.Spec.ClaimRef, &v1.ObjectReference{})
-		ours := volume.IsNative(pv) || s.Install.Serves(pv.Annotations[storagehelpers.AnnDynamicallyProvisioned])
-		if !ours || namespace != "" && ref.Namespace != namespace {
+		inScope := namespace == "" || ref.Namespace == namespace
+		if !inScope || !s.isOurs(pv) {
 			continue
 		}
-		rows = append(rows, s.volume(pv, ref))
+		rows = append(rows, s.volume(pv, ref, released))
 	}
 	slices.SortFunc(rows, func(a, b Volume) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim), cmp.Compare(a.Volume, b.Volume))
@@ -64,7 +65,11 @@ func (s *Survey) Volumes(namespace string) []Volume {
 	return rows
 }
 
-func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference) Volume {
+func (s *Survey) isOurs(pv *v1.PersistentVolume) bool {
+	return volume.IsNative(pv) || s.Install.Serves(pv.Annotations[storagehelpers.AnnDynamicallyProvisioned])
+}
+
+func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference, released releasedCounts) Volume {
 	read, err := volume.Read(pv)
 	row := Volume{
 		Namespace: claim.Namespace, Claim: claim.Name, Volume: pv.Name, Class: pv.Spec.StorageClassName, Path: volume.PathOf(pv), BasePath: read.Base,
@@ -73,14 +78,16 @@ func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference) Volu
 	switch {
 	case kept.Waits(pv):
 		row.KeptUntil, row.Status = pv.Annotations[names.KeptUntil], "Kept"
-		row.Detail = fmt.Sprintf("Kept until %s; to get it back, run: kubectl anynode undelete %s", row.KeptUntil, pv.Name)
+		row.Detail = fmt.Sprintf("claim %s is kept until %s; to get it back, run: kubectl anynode undelete %s -n %s",
+			row.claimName(), row.KeptUntil, released.undeleteOperand(pv), row.Namespace)
 	case pv.Status.Phase == v1.VolumeFailed:
 		row.Problem = true
 	case volume.IsMoving(pv):
 		// A move replaces the PV and renames its directory, so neither of these is a fault.
 		row.Status = moving
 	case pv.Status.Phase == v1.VolumeBound && pv.DeletionTimestamp != nil:
-		row.mark("Terminating", "PV %s is deleted, and goes when its claim does; see: kubectl anynode explain pv/%[1]s", pv.Name)
+		row.mark("Terminating", "the PV of claim %s is deleted, and goes when the claim does; see: kubectl anynode explain pvc/%s -n %s",
+			row.claimName(), row.Claim, row.Namespace)
 	}
 	switch nodes := s.locator.NodesOf(pv); {
 	case len(nodes) == 0:
@@ -94,9 +101,33 @@ func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference) Volu
 		}
 	}
 	if err != nil && volume.IsNative(pv) {
-		row.Verdict = faulty("Unreadable", "PV %s: %v", pv.Name, err).withState(err.Error())
+		row.Verdict = faulty("Unreadable", "PV %s, of claim %s: %v", pv.Name, row.claimName(), err).withState(err.Error())
 	}
 	return row
+}
+
+func (v *Volume) claimName() string { return v.Namespace + "/" + v.Claim }
+
+// releasedCounts has the number of released volumes of each claim's name.
+type releasedCounts map[cache.ObjectName]int
+
+func (s *Survey) countReleased() releasedCounts {
+	counts := releasedCounts{}
+	for _, pv := range s.view.AllVolumes() {
+		if ref := pv.Spec.ClaimRef; ref != nil && pv.Status.Phase == v1.VolumeReleased {
+			counts[cache.NewObjectName(ref.Namespace, ref.Name)]++
+		}
+	}
+	return counts
+}
+
+// undeleteOperand is the name of the PV's claim, unless that name has another released volume too.
+func (r releasedCounts) undeleteOperand(pv *v1.PersistentVolume) string {
+	ref := pv.Spec.ClaimRef
+	if r[cache.NewObjectName(ref.Namespace, ref.Name)] > 1 {
+		return pv.Name
+	}
+	return ref.Name
 }
 
 // mark notes a problem that leaves the PV in its phase.
@@ -139,12 +170,16 @@ func AddUsage(rows []Volume, scans []Scan) {
 }
 
 func (v *Volume) measure(scan Scan) {
+	if misplaced, found := scan.misplaced(*v.recorded); found {
+		v.Verdict = misplaced.withState("Missing: " + misplaced.Detail)
+		return
+	}
 	found, isThere := scan.find(*v.recorded)
 	if isThere {
 		v.UsedBytes, v.UsedPercent = &found.Used, new(percent(found.Used, v.Bytes))
 	}
 	disk := scan.Disks[v.recorded.Base]
-	switch fault, claim := disk.Fault, v.Namespace+"/"+v.Claim; {
+	switch fault, claim := disk.Fault, v.claimName(); {
 	case scan.Err != nil:
 		v.Verdict = faulty("NotMeasured", "%v", scan.Err).withState(v.State + ", not measured: " + scan.Err.Error())
 	case fault != nil && (isThere || fault.Cause == task.Hung):

@@ -64,9 +64,6 @@ func (s *View) onDemand(client kubernetes.Interface) map[Part]reader {
 	if slices.ContainsFunc(s.StatefulSets, belongsToTenant) {
 		readers["tenants"] = s.tenants(client)
 	}
-	if s.speaksOfSnapshots() {
-		readers[Snapshots] = s.snapshots(client)
-	}
 	if slices.ContainsFunc(s.Pods, lacksStorage) {
 		readers[Capacities] = list(&s.Capacities, client.StorageV1().CSIStorageCapacities(metav1.NamespaceAll).List, "")
 	}

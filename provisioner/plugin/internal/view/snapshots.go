@@ -2,35 +2,43 @@ package view
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
 
-// Snapshots are read only where something speaks of them.
-const Snapshots Part = "volumesnapshots"
+// The parts about snapshots. They are read only where something speaks of them.
+const (
+	Snapshots        Part = "volumesnapshots"
+	SnapshotContents Part = "volumesnapshotcontents"
+	SnapshotClasses  Part = "volumesnapshotclasses"
+)
 
-func (s *View) speaksOfSnapshots() bool {
-	return s.Install.Snapshots ||
-		slices.ContainsFunc(s.Claims, func(claim v1.PersistentVolumeClaim) bool { return snapshot.NamedBy(&claim) != "" }) ||
+// SpeaksOfSnapshots says whether they are worth reading.
+func (s *View) SpeaksOfSnapshots() bool {
+	return s.Install.Snapshots || slices.ContainsFunc(s.Claims, hasToDoWithSnapshot) ||
 		slices.ContainsFunc(s.Events, func(event v1.Event) bool { return event.InvolvedObject.Kind == snapshot.Kind })
 }
 
-func (s *View) snapshots(client kubernetes.Interface) reader {
-	return func(ctx context.Context) error {
-		request := client.Discovery().RESTClient().Get().AbsPath("/apis", snapshot.GroupVersion.String()).NamespaceIfScoped(s.Namespace, s.Namespace != "")
-		body, err := request.Resource(string(Snapshots)).SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-		if s.LacksSnapshotCRDs = apierrors.IsNotFound(err); s.LacksSnapshotCRDs {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		return json.Unmarshal(body, &struct{ Items *[]snapshot.Snapshot }{&s.Snapshots})
+func hasToDoWithSnapshot(claim v1.PersistentVolumeClaim) bool {
+	return snapshot.NamedBy(&claim) != "" || slices.Contains(claim.Finalizers, snapshot.SourceFinalizer)
+}
+
+// ReadSnapshots adds the snapshots, and the contents and classes if there is a snapshot.
+func (s *View) ReadSnapshots(ctx context.Context, api snapshot.Client) error {
+	err := s.read(ctx, map[Part]reader{Snapshots: list(&s.Snapshots, api.VolumeSnapshots(s.Namespace).List, "")})
+	if apierrors.IsNotFound(err) {
+		s.LacksSnapshotCRDs = true
+		return nil
 	}
+	if err != nil || len(s.Snapshots) == 0 {
+		return err
+	}
+	return s.read(ctx, map[Part]reader{
+		SnapshotContents: list(&s.SnapshotContents, api.VolumeSnapshotContents().List, ""),
+		SnapshotClasses:  list(&s.SnapshotClasses, api.VolumeSnapshotClasses().List, ""),
+	})
 }

@@ -46,6 +46,8 @@ type View struct {
 	Tenants      []Tenant
 
 	Snapshots         []snapshot.Snapshot
+	SnapshotContents  []snapshot.Content
+	SnapshotClasses   []snapshot.Class
 	LacksSnapshotCRDs bool
 }
 

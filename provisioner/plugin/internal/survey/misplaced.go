@@ -1,0 +1,33 @@
+package survey
+
+import (
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+)
+
+// misplacedDiskOf looks for the disk of each PV of the base path.
+func (s Scan) misplacedDiskOf(path string) (_ Verdict, found bool) {
+	for _, pv := range s.pvs {
+		if v, err := volume.Read(pv); err == nil && v.Base == path {
+			if verdict, found := s.misplaced(v.Location); found {
+				return verdict, true
+			}
+		}
+	}
+	return Verdict{}, false
+}
+
+// misplaced says where a volume's disk is, if that is under another base path than its own, as when two drives trade mount points.
+func (s Scan) misplaced(l task.Location) (_ Verdict, found bool) {
+	// A path that could not be read may have the disk too.
+	if own := s.Disks[l.Base]; own.Device == "" || own.ID == l.Disk.ID {
+		return Verdict{}, false
+	}
+	for _, path := range s.paths() {
+		if s.Disks[path].ID == l.Disk.ID {
+			return faulty(string(task.OtherDisk), "the disk that belongs at %s is now at %s; mount it at its old place again, "+
+				"and name each drive by its UUID in /etc/fstab", l.Base, path), true
+		}
+	}
+	return Verdict{}, false
+}
