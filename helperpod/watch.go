@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -71,7 +72,7 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, short
 		case <-secretDeadline:
 			return Exit{}, secretErr
 		case <-lookAtEvents:
-			warning, err := r.startWarning(ctx, pod)
+			warning, err := r.startWarning(ctx, pod, progress.Warning)
 			if err != nil {
 				return Exit{}, err
 			}
@@ -133,15 +134,16 @@ func (r *Runner) follow(ctx context.Context, pod *v1.Pod) <-chan *v1.Pod {
 
 // startWarning returns the pod's latest warning event. A host path that cannot
 // be mounted shows only there, not in the status, and is returned as a *StartError.
-func (r *Runner) startWarning(ctx context.Context, pod *v1.Pod) (string, error) {
+func (r *Runner) startWarning(ctx context.Context, pod *v1.Pod, last string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, eventInterval)
 	defer cancel()
 	events, err := r.Client.CoreV1().Events(r.Namespace).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String(),
 	})
 	if err != nil {
-		// The pod may start regardless.
-		return "cannot read the pod's events: " + err.Error(), nil
+		// This says nothing of the pod, which may start regardless.
+		klog.FromContext(ctx).Info("Cannot read the events of a helper pod", "pod", pod.Name, "cause", err)
+		return last, nil
 	}
 	warning := ""
 	for _, event := range events.Items {

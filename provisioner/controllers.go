@@ -16,8 +16,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/capacity"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cloner"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/clonesource"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/hung"
@@ -68,14 +67,14 @@ func (c *controllers) addFeatures() error {
 	return errors.Join(
 		c.addMetrics(),
 		c.add(nodepick.NewPinnedPods(c.cluster, c.inventories.Classes)),
-		c.add(clonesource.NewFinalizers(c.cluster)),
+		c.add(clone.NewFinalizers(c.cluster)),
 		c.add(resize.New(c.inventories, c.dispatcher, c.events)),
 		c.addCapacity(),
 		c.addNodeLoss(),
 		c.add(hung.NewWatcher(c.inventories, c.dispatcher, c.events), nil),
 		c.addMoves(),
 		c.addSnapshots(),
-		c.add(clonesource.NewNotices(c.inventories, c.events)),
+		c.add(clone.NewNotices(c.inventories, c.events)),
 		c.add(rebind.NewBinder(c.cluster, c.events)),
 	)
 }
@@ -134,7 +133,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	}
 	refusals := &provision.Refusals{}
 	c.dispatcher.Observe(refusals.Observe)
-	handlers.Creator = &provision.Creator{Cluster: c.cluster, Classes: classes, Dispatcher: c.dispatcher, Cloner: clones, Refusals: refusals, Events: c.events}
+	handlers.Creator = &provision.Creator{Cluster: c.cluster, Classes: classes, Filler: c.filler, Cloner: clones, Refusals: refusals, Events: c.events}
 	handlers.Creator.Snapshots = c.snapshotAPI()
 	removals, err := reclaim.NewRemovals(c.cluster, c.dispatcher, c.events)
 	if err := c.add(removals, err); err != nil {
@@ -148,7 +147,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	return errors.Join(c.add(handlers.Keeper, err), c.add(c.library, c.library.Connect(handlers)))
 }
 
-func (c *controllers) addSweeperAndCloner(ctx context.Context) (clones *cloner.Cloner, err error) {
+func (c *controllers) addSweeperAndCloner(ctx context.Context) (clones *clone.Cloner, err error) {
 	c.jobs = &jobs.Host{Transfers: c.transfers}
 	c.sweeper, err = orphan.NewSweeper(c.inventories, c.dispatcher, c.events, c.jobs.Lasts)
 	if err := c.add(c.sweeper, err); err != nil {
@@ -156,9 +155,7 @@ func (c *controllers) addSweeperAndCloner(ctx context.Context) (clones *cloner.C
 	}
 	c.jobs.OnEnded = c.sweeper.JobEnded
 	c.parts = append(c.parts, c.jobs)
-	clones, err = cloner.New(ctx, cloner.Config{
-		Inventories: c.inventories, Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events, Sweep: c.sweeper.Sweep,
-	})
+	clones, err = clone.New(c.filler, c.sweeper.Sweep)
 	return clones, c.add(clones, err)
 }
 

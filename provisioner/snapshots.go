@@ -19,7 +19,7 @@ func (c *controllers) addSnapshots() error {
 		return nil
 	}
 	return c.add(snapshotter.New(snapshotter.Config{
-		API: *c.snapshotAPI(), Inventories: c.inventories, Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events,
+		API: *c.snapshotAPI(), Inventories: c.inventories, Dispatcher: c.dispatcher, Filler: c.filler, Events: c.events,
 		GracePeriod: c.options.goneGracePeriod,
 	}))
 }

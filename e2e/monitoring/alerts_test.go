@@ -117,7 +117,7 @@ func TestPrometheusSeesNodesAndTheControllerFallSilent(t *testing.T) {
 	s.Sh(hanging, `fsfreeze --freeze "$1"`, frozen.Path)
 	unlock := s.HoldLock(stalled, s.Base)
 	s.Claim("first", class, harness.On(stalled))
-	s.AwaitClaimEvent("first", "still waiting")
+	s.AwaitClaimEvent("first", "Waiting for helper pod")
 	s.Claim("queued", class, harness.On(stalled))
 	p.awaitFired(alerts[0])
 	unlock()

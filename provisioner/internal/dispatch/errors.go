@@ -21,6 +21,8 @@ const (
 type PendingError struct {
 	Namespace string
 	helperpod.Progress
+	// Healthy says that nothing but the wait itself is known against the helper, and that the wait is not yet unusual.
+	Healthy bool
 }
 
 func (e *PendingError) Error() string {

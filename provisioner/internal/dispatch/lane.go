@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -153,5 +154,13 @@ func (d *Dispatcher) setProgress(l *lane, progress helperpod.Progress) {
 func (d *Dispatcher) patienceFor(l *lane) (time.Duration, *PendingError) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return patience - time.Since(l.since), &PendingError{Namespace: d.config.Namespace, Progress: l.progress}
+	waited := time.Since(l.since)
+	// A delete takes as long as its volume is large.
+	isInTime := waited < d.SlowHelper() || (l.progress.Running && l.work.FreesRoom())
+	return patience - waited, &PendingError{Namespace: d.config.Namespace, Progress: l.progress, Healthy: isInTime && l.progress.Warning == ""}
+}
+
+// SlowHelper is how long a helper may take, as on a busy node or for the pull of its image, before that is worth a warning.
+func (d *Dispatcher) SlowHelper() time.Duration {
+	return cmp.Or(d.config.StartTimeout, helperpod.DefaultStartTimeout) / 2
 }

@@ -133,6 +133,22 @@ func TestCloneIsCopiedAcrossIfItsPodCannotFollow(t *testing.T) {
 			apart := &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname}}}
 			w.addPod("reader", v1.PodSpec{Affinity: &v1.Affinity{PodAntiAffinity: apart}}, "copy")
 		},
+		"preferred anti-affinity": func(w *world) {
+			apart := &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 100}}}
+			w.addPod("reader", v1.PodSpec{Affinity: &v1.Affinity{PodAntiAffinity: apart}}, "copy")
+		},
+		"preferred affinity": func(w *world) {
+			near := &v1.PodAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 100}}}
+			w.addPod("reader", v1.PodSpec{Affinity: &v1.Affinity{PodAffinity: near}}, "copy")
+		},
+		"preferred node": func(w *world) {
+			liked := &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100}}}
+			w.addPod("reader", v1.PodSpec{Affinity: &v1.Affinity{NodeAffinity: liked}}, "copy")
+		},
+		"preferred spread": func(w *world) {
+			spread := v1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: v1.LabelHostname, WhenUnsatisfiable: v1.ScheduleAnyway}
+			w.addPod("reader", v1.PodSpec{TopologySpreadConstraints: []v1.TopologySpreadConstraint{spread}}, "copy")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 1, func(w *world) {

@@ -56,7 +56,7 @@ func TestStalledNodeHoldsUpNoOther(t *testing.T) {
 		for i := range 300 {
 			w.step(func() { w.addClaim(fmt.Sprint("c", i), plainClass, on("n1")) })
 		}
-		w.awaitEvent("c0", "still waiting for helper pod", 10*time.Second)
+		w.awaitEvent("c0", "Waiting for helper pod", 10*time.Second)
 		w.addClaim("elsewhere", plainClass, on("n2"))
 		w.awaitBound("elsewhere", 2*time.Second)
 

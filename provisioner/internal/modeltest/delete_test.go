@@ -158,7 +158,7 @@ func TestVolumeSetToRetainAndBackIsDeleted(t *testing.T) {
 		w.deleteClaim("ahead")
 		w.pass(2 * time.Second)
 		w.deleteClaim("data")
-		w.awaitEvent(pv.Name, "still waiting for helper pod", 10*time.Second)
+		w.awaitEvent(pv.Name, "Waiting for helper pod", 10*time.Second)
 		// The queued delete is withdrawn while nobody waits for its outcome.
 		w.retain(pv.Name)
 		w.nodes["n1"].kubeletDown = false

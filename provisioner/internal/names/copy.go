@@ -10,8 +10,8 @@ const (
 	CopyOf = "anynode.io/copy-of"
 )
 
-// CopyEndedAt is an annotation of a claim whose long copy has ended. Nothing reads it: the change has the claim looked at again.
-const CopyEndedAt = "anynode.io/copy-ended-at"
+// ReasonWaitingForHelper is that of an event on a claim or a PV whose helper takes its time, with no sign of trouble.
+const ReasonWaitingForHelper = "WaitingForHelper"
 
 // Reasons of events on a claim that is filled from a source.
 const (

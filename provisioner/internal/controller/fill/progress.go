@@ -43,21 +43,25 @@ func (p Progress) String() string {
 	return fmt.Sprintf("%d of %d MiB, and %d of %d files", p.Done.Bytes>>20, p.Total.Bytes>>20, p.Done.Files, p.Total.Files)
 }
 
-// InEvents returns an OnProgress for a copy that has no journal to show its progress.
-// It warns, with the given reason, only of a helper that does not start: a copy that runs is no trouble, however slow.
+// InEvents returns an OnProgress for a copy that has no journal to show its progress. It warns, with the given
+// reason, only of a helper that has not started for long: a copy that runs is no trouble, however slow.
 func (f *Filler) InEvents(part Part, node, warningReason string) func(Progress) {
-	waiting, nextNews := "", time.Now().Add(firstNews)
+	lastAtWork, nextNews, wasStuck := time.Now(), time.Now().Add(firstNews), false
 	return func(progress Progress) {
-		if progress.Waiting == waiting && time.Now().Before(nextNews) {
+		if progress.Waiting == "" {
+			lastAtWork = time.Now()
+		}
+		isStuck := time.Since(lastAtWork) > f.Dispatcher.SlowHelper()
+		if isStuck == wasStuck && time.Now().Before(nextNews) {
 			return
 		}
-		waiting, nextNews = progress.Waiting, time.Now().Add(newsEvery)
-		if waiting == "" {
+		wasStuck, nextNews = isStuck, time.Now().Add(newsEvery)
+		if isStuck {
+			cause := errcode.HelperSlow.Errorf("cannot copy %s to node %s yet: %s", part.Name, node, progress.Waiting)
+			f.Events.Event(part.About, v1.EventTypeWarning, warningReason, errcode.Labelled(cause).Error())
+		} else {
 			f.Events.Eventf(part.About, v1.EventTypeNormal, names.ReasonCopying, "Copying %s from node %s to node %s: %s", part.Name, part.From.Node, node, progress)
-			return
 		}
-		cause := errcode.HelperSlow.Errorf("cannot copy %s to node %s yet: %s", part.Name, node, waiting)
-		f.Events.Event(part.About, v1.EventTypeWarning, warningReason, errcode.Labelled(cause).Error())
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/clonesource"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -46,10 +46,10 @@ func checkClaim(claim *v1.PersistentVolumeClaim) error {
 	if name := ptr.Deref(claim.Spec.VolumeAttributesClassName, ""); name != "" {
 		problems = append(problems, fmt.Sprintf("volumeAttributesClassName %q is not supported, so remove it", name))
 	}
-	if size := claim.Spec.Resources.Requests.Storage(); size.Cmp(volume.MaxSize()) > 0 {
-		problems = append(problems, fmt.Sprintf("the size %s is above the limit of %s, so ask for less", size, new(volume.MaxSize())))
+	if err := volume.CheckSize(claim.Spec.Resources.Requests.Storage()); err != nil {
+		problems = append(problems, err.Error())
 	}
-	if source := dataSourceOf(claim); source != nil && clonesource.SourceName(claim) == "" && snapshot.NamedBy(claim) == "" {
+	if source := dataSourceOf(claim); source != nil && clone.SourceName(claim) == "" && snapshot.NamedBy(claim) == "" {
 		problems = append(problems, fmt.Sprintf("the data source %s %s/%s is not supported, so name a claim or a VolumeSnapshot of this namespace in dataSource",
 			source.kind, source.namespace, source.name))
 	}

@@ -1,15 +1,14 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 
 	v1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision/nodepick"
-	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -69,33 +68,5 @@ func (c *Creator) immediateNode(r request) (string, error) {
 
 // checkNode says why the node cannot take the claim, as far as that is known without a helper.
 func (c *Creator) checkNode(r request, node *v1.Node) error {
-	switch {
-	case !nodefit.InTopology(node, r.StorageClass.AllowedTopologies):
-		return errcode.WrongNode.Errorf("the node is outside the class's allowedTopologies; run the pod elsewhere, or use another class")
-	case len(r.class.PathsOn(node)) == 0:
-		return errcode.WrongNode.Errorf("the class has no base path on this node; run the pod elsewhere, or give the node one in nodePaths")
-	}
-	if _, err := volume.Affinity(node, r.class.NodeAffinityKeys); err != nil {
-		return errcode.NodeLabel.Wrap(err)
-	}
-	if err := c.Dispatcher.CheckNode(node); err != nil {
-		return err
-	}
-	return c.Refusals.Recent(node.Name, r.PVC.UID)
-}
-
-// affinity ties a PV to the node. If another node shared the label's value, a pod
-// could start there without its data.
-func (c *Creator) affinity(r request, node *v1.Node) (*v1.VolumeNodeAffinity, error) {
-	affinity, err := volume.Affinity(node, r.class.NodeAffinityKeys)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := volume.OnlyNode(affinity, c.Cluster.AllNodes()); err != nil {
-		err = errcode.NodeLabel.Wrap(err)
-		// Without a remembered refusal, an Immediate claim would be given this node again at once.
-		c.Refusals.Remember(node.Name, r.PVC.UID, err)
-		return nil, err
-	}
-	return affinity, nil
+	return cmp.Or(c.Filler.CheckNode(node, r.StorageClass, r.class), c.Refusals.Recent(node.Name, r.PVC.UID))
 }

@@ -5,38 +5,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/cloner"
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/clonesource"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision/nodepick"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
-	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 // Creator makes volumes.
 type Creator struct {
-	Cluster    *cluster.Cluster
-	Classes    class.Resolver
-	Dispatcher *dispatch.Dispatcher
-	Cloner     *cloner.Cloner
-	Refusals   *Refusals
-	Events     record.EventRecorder
+	Cluster  *cluster.Cluster
+	Classes  class.Resolver
+	Filler   *fill.Filler
+	Cloner   *clone.Cloner
+	Refusals *Refusals
+	Events   record.EventRecorder
 	// Snapshots is nil while they are turned off.
 	Snapshots *snapshot.Client
 }
@@ -70,15 +66,9 @@ var ErrSkipped = errors.New("the claim is skipped")
 type request struct {
 	Request
 	class *class.Class
-	dir   string
 	// source is nil unless the claim is a clone.
-	source *clonesource.Source
+	source *clone.Source
 }
-
-// unsuitedError marks a cause that lies with the node, so that another node may do.
-type unsuitedError struct{ error }
-
-func (e unsuitedError) Unwrap() error { return e.error }
 
 // Provision makes the claim's volume. An error's text becomes an event on the claim.
 func (c *Creator) Provision(ctx context.Context, wanted Request) (*v1.PersistentVolume, Retry, error) {
@@ -100,7 +90,7 @@ func (c *Creator) Provision(ctx context.Context, wanted Request) (*v1.Persistent
 	pv, err := c.create(ctx, r)
 	if err == nil {
 		return pv, RetryHere, nil
-	} else if errors.Is(err, cloner.ErrUnderWay) {
+	} else if errors.Is(err, clone.ErrUnwanted) {
 		return nil, RetryHere, fmt.Errorf("%w: %w", ErrSkipped, err)
 	}
 	retry, err := c.retryPlan(r, err)
@@ -117,10 +107,10 @@ func (c *Creator) validate(ctx context.Context, wanted Request) (r request, err 
 	} else if r.class == nil {
 		return request{}, fmt.Errorf("%w: its class is not anynode's to serve", ErrSkipped)
 	}
-	if r.dir, err = r.class.Dir(r.PVName, r.PVC); err != nil {
+	if _, err := r.class.Dir(r.PVName, r.PVC); err != nil {
 		return request{}, errcode.InvalidDirectory.Wrap(err)
 	}
-	r.source, err = clonesource.Find(ctx, c.Cluster, c.Snapshots, r.PVC)
+	r.source, err = clone.Find(ctx, c.Cluster, c.Snapshots, r.PVC)
 	return r, err
 }
 
@@ -129,70 +119,43 @@ func (c *Creator) create(ctx context.Context, r request) (*v1.PersistentVolume, 
 	if err := c.checkNode(r, node); err != nil {
 		return nil, unsuitedError{err}
 	}
-	affinity, err := c.affinity(r, node)
-	if err != nil {
-		return nil, unsuitedError{err}
-	}
-	job, err := c.job(r)
-	if err != nil {
-		return nil, err
-	}
-	job.Companions = c.companions(r)
-	logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(r.PVC), "pv", r.PVName, "node", node.Name)
-	logger.Info("Creating a volume", "class", r.StorageClass.Name, "size", r.PVC.Spec.Resources.Requests.Storage())
-	location, placed, err := c.fill(ctx, r, job)
-	err = c.withKeptSpace(node, err)
-	if dispatch.TryElsewhere.In(err) {
-		c.Refusals.Remember(node.Name, r.PVC.UID, err)
-		return nil, unsuitedError{err}
+	plan, err := c.Filler.Plan(fill.Order{
+		Volume: r.PVName, Claim: r.PVC, StorageClass: r.StorageClass, Class: r.class, Node: node, Leaving: c.leaving(node, r.PVC),
+	})
+	if errors.As(err, new(*fill.UnsuitedError)) {
+		return nil, c.refuse(r, err)
 	} else if err != nil {
 		return nil, err
 	}
 
-	made := volume.Volume{Node: node.Name, ProvisionedAt: time.Now(), Location: location}
-	logger.Info("Created the directory", "path", made.Path())
-	if placed.BesideSibling {
-		c.Events.Eventf(r.PVC, v1.EventTypeWarning, names.ReasonSharedDisk, "On node %s, %s shares its disk with a sibling claim, "+
-			"so they would fail together; add a disk, or set spread: required to wait for one", node.Name, made.Path())
+	logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(r.PVC), "pv", r.PVName, "node", node.Name)
+	logger.Info("Creating a volume", "class", r.StorageClass.Name, "size", plan.Size)
+	var location task.Location
+	if r.source == nil {
+		location, err = c.Filler.CreateEmpty(ctx, plan, c.companions(r))
+	} else {
+		location, err = c.Cloner.Fill(ctx, plan, r.source)
 	}
-	if placed.InMemory {
-		c.Events.Eventf(r.PVC, v1.EventTypeWarning, names.ReasonVolumeInMemory, "On node %s, %s is in RAM, so its data is lost when the node "+
-			"restarts; if a disk should be there, mount it, make the claim again, and set requireMount in the class", node.Name, made.Path())
+	if err = c.withKeptSpace(node, err); dispatch.TryElsewhere.In(err) {
+		return nil, c.refuse(r, err)
+	} else if err != nil {
+		return nil, err
 	}
-	if r.source != nil && r.source.CopiedInUse {
-		c.Events.Eventf(r.PVC, v1.EventTypeWarning, names.ReasonCopiedInUse,
-			"The source, %s, was copied file by file while in use. A database starts from it only if it was in backup mode", r.source)
-	}
-	pv := volume.New(made, volume.Spec{
-		Claim:         r.PVC.Spec,
-		Affinity:      affinity,
-		HostPath:      r.class.HostPath,
-		ReclaimPolicy: ptr.Deref(r.StorageClass.ReclaimPolicy, v1.PersistentVolumeReclaimDelete),
-		MountOptions:  r.StorageClass.MountOptions,
-	})
-	// At once, since the class and the claim may both be gone before the PV is next seen.
-	kept.Record(pv, r.StorageClass, r.PVC)
+	pv := c.Filler.NewPV(plan, location)
+	logger.Info("Created the directory", "path", volume.PathOf(pv))
 	return pv, nil
 }
 
-func (c *Creator) job(r request) (dispatch.Job, error) {
-	inventories := cluster.Inventories{Cluster: c.Cluster, Classes: c.Classes}
-	order := inventory.Order{Volume: r.PVName, Claim: r.PVC, Class: r.class, Dir: r.dir, Leaving: c.leaving(r.SelectedNode, r.PVC)}
-	return inventories.Of(r.SelectedNode).CreateJob(order)
+// refuse remembers why the claim's node will not do. Otherwise an Immediate claim would be given that node again at once.
+func (c *Creator) refuse(r request, cause error) error {
+	c.Refusals.Remember(r.SelectedNode.Name, r.PVC.UID, cause)
+	return unsuitedError{cause}
 }
 
-// fill makes the directory, with the files of the claim's source if it has one.
-func (c *Creator) fill(ctx context.Context, r request, job dispatch.Job) (task.Location, task.Placement, error) {
-	if r.source != nil {
-		made, err := c.Cloner.Copy(ctx, cloner.Order{Claim: r.PVC, Source: r.source, Create: job})
-		return made.Location, made.Placement, err
-	}
-	outcome, err := c.Dispatcher.Do(ctx, job)
-	if err != nil {
-		return task.Location{}, task.Placement{}, err
-	}
-	return job.Task.Create.LocationAt(*outcome.Placement), *outcome.Placement, nil
-}
+// unsuitedError marks a cause for which the claim should leave its node. A disk's refusal is that only if another node could cure it.
+type unsuitedError struct{ error }
+
+func (e unsuitedError) Unwrap() error { return e.error }
 
 // retryPlan says how to go on after a failure, and adds that to the error.
 func (c *Creator) retryPlan(r request, err error) (Retry, error) {

@@ -7,10 +7,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -78,7 +81,13 @@ func (s *Snapshotter) arrive(ctx context.Context, content *snapshot.Content, sto
 	}
 	defer s.carrying.Unlock()
 	from, to := stored.Place, *stored.Spare
-	if err := s.copyToSpare(ctx, content, stored); err != nil {
+	wanted, stop := loop.Until(ctx, func() bool { return !s.isStillLeaving(content.Name, stored) })
+	defer stop()
+	if err := s.copyToSpare(wanted, content, stored); ctx.Err() == nil && wanted.Err() != nil {
+		// The next step removes the helpers and the unfinished copy.
+		s.contentLoop.AddAfter(content.Name, rejoinInterval)
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("cannot copy the snapshot to %s on node %s: %w", to.Base, to.Node, err)
 	}
 	stored.Place, stored.Spare = to, &from
@@ -92,6 +101,16 @@ func (s *Snapshotter) arrive(ctx context.Context, content *snapshot.Content, sto
 	return nil
 }
 
+// isStillLeaving says whether the content is still there, and must still go to the spare place. It reads only caches.
+func (s *Snapshotter) isStillLeaving(name string, stored snapshot.Stored) bool {
+	content := s.contents.get(cache.ObjectName{Name: name})
+	if content == nil || content.DeletionTimestamp != nil {
+		return false
+	}
+	to, found := s.destination(content, stored)
+	return found && to.Is(*stored.Spare)
+}
+
 func (s *Snapshotter) copyToSpare(ctx context.Context, content *snapshot.Content, stored snapshot.Stored) error {
 	fromNode, fromErr := volume.OnlyNode(stored.Affinity, s.cluster.AllNodes())
 	toNode, toErr := volume.OnlyNode(stored.Spare.Affinity, s.cluster.AllNodes())
@@ -101,51 +120,42 @@ func (s *Snapshotter) copyToSpare(ctx context.Context, content *snapshot.Content
 	owner := content.Spec.VolumeSnapshotRef
 	from, to := task.Source{Volume: &task.Held{Location: stored.Held().Location}}, stored.Spare.Holding(stored.Name)
 	claim := task.Claim{Namespace: owner.Namespace, Name: stored.Claim}
-	finish := task.Task{Snapshot: &task.Snapshot{
-		Of: to.Location, Attempt: to.Attempt, Claim: claim, Name: owner.Name,
-		Carried: task.Taken{Name: owner.Name, At: stored.TakenAt, Method: stored.Method},
-	}}
-	// An earlier try may have come this far.
-	if finished, err := s.await(ctx, toNode, to.Attempt, finish); err != nil || len(finished.Held) == 1 {
-		return err
+	finish := func() (isComplete bool, err error) {
+		outcome, err := s.Filler.Do(ctx, toNode.Name, to.Attempt, "carried", task.Task{Snapshot: &task.Snapshot{
+			Of: to.Location, Attempt: to.Attempt, Claim: claim, Name: owner.Name,
+			Carried: task.Taken{Name: owner.Name, At: stored.TakenAt, Method: stored.Method},
+		}})
+		return len(outcome.Held) == 1, err
 	}
-	estimate, err := s.await(ctx, fromNode, to.Attempt, task.Task{Estimate: &from})
-	if err != nil {
+	// An earlier try may have come this far.
+	if isComplete, err := finish(); isComplete || err != nil {
 		return err
 	}
 	pv, err := s.volumeOf(owner.Namespace, stored.Claim)
 	if err != nil {
 		return err
 	}
-	if _, err := s.await(ctx, toNode, to.Attempt, task.Task{Create: &task.Create{
-		Volume: to.Volume, Claim: claim, Bases: []string{to.Base}, Dir: to.Dir, Bytes: stored.Bytes, Overcommit: s.overcommitOf(pv),
-		Reserve: &task.Reserve{Attempt: to.Attempt, Needs: estimate.Size},
-	}}); err != nil {
+	part := fill.Part{Name: "snapshot " + owner.Name, About: &owner, From: transfer.Source{Node: fromNode.Name, Source: from}}
+	part.Order = &task.Create{Volume: to.Volume, Claim: claim, Bases: []string{to.Base}, Dir: to.Dir, Bytes: stored.Bytes, Overcommit: s.overcommitOf(pv)}
+	work := fill.Work{Attempt: to.Attempt, Node: toNode.Name, Parts: []fill.Part{part}, OnProgress: s.Filler.InEvents(part, toNode.Name, names.ReasonMoveWaiting)}
+	copies, err := s.Filler.Reserve(ctx, work)
+	if err != nil {
 		return err
 	}
-	pass := transfer.Pass{From: transfer.Source{Node: fromNode.Name, Source: from}, To: transfer.Target{Node: toNode.Name, Held: to}, Final: true}
-	if _, err := s.Transfers.Run(ctx, pass); err != nil {
+	// The place is the one that the content records, so a disk that has been swapped meanwhile is refused.
+	work.Parts[0].Size, work.Parts[0].Target = copies[0].Size, &to.Location
+	if _, err := s.Filler.Copy(ctx, work, fill.Pass{Final: true, Limited: true}); err != nil {
 		return err
 	}
-	finished, err := s.await(ctx, toNode, to.Attempt, finish)
-	if err == nil && len(finished.Held) != 1 {
-		return errors.New("the copy is not complete")
+	if isComplete, err := finish(); isComplete || err != nil {
+		return err
 	}
-	return err
-}
-
-func (s *Snapshotter) await(ctx context.Context, node *v1.Node, attempt task.Attempt, t task.Task) (dispatch.Outcome, error) {
-	inventory := s.Inventories.Of(node)
-	job := dispatch.Job{Node: node.Name, Key: fmt.Sprint("carry ", t.Kind(), " ", attempt), Task: t, Bases: inventory.Bases(t.BasePaths()...)}
-	if t.Create != nil && t.Create.Overcommit > 0 {
-		job.Bases = append(job.Bases, inventory.AllBases()...)
-	}
-	return s.Dispatcher.Wait(ctx, job)
+	return errors.New("the copy is not complete")
 }
 
 // discardSpare does not wait for a node or a disk that is gone. If that returns, its copy is listed as one without a content.
 func (s *Snapshotter) discardSpare(ctx context.Context, content *snapshot.Content, stored snapshot.Stored) error {
-	if err := s.Transfers.End(ctx, stored.Name); err != nil {
+	if err := s.Filler.Transfers.End(ctx, stored.Name); err != nil {
 		return err
 	}
 	if err := s.discard(ctx, content, stored, *stored.Spare); err != nil && !isGone(err) {

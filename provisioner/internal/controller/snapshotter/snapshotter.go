@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -40,7 +40,7 @@ type Config struct {
 	API         snapshot.Client
 	Inventories cluster.Inventories
 	Dispatcher  *dispatch.Dispatcher
-	Transfers   *transfer.Runner
+	Filler      *fill.Filler
 	Events      record.EventRecorder
 	// GracePeriod is how long a deleted content waits for a node or a disk that is gone.
 	GracePeriod time.Duration

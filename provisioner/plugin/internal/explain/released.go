@@ -39,6 +39,9 @@ func deleteFailed(w *world, pv *v1.PersistentVolume) []Finding {
 	if found := w.withoutController(pv); found != nil {
 		return found
 	}
+	if found := w.underWay(pv, names.ReasonVolumeFailedDelete); found != nil {
+		return found
+	}
 	return w.recognize(w.latest(pv, names.ReasonVolumeFailedDelete))
 }
 

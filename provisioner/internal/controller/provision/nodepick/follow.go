@@ -58,7 +58,7 @@ func haveRoom(ctx context.Context, c *cluster.Cluster, pods []*v1.Pod, nodeName 
 		}
 		arriving = append(arriving, whole.Items...)
 	}
-	if slices.ContainsFunc(arriving, dependsOnNeighbours) {
+	if slices.ContainsFunc(arriving, needsScheduler) {
 		return false, nil
 	}
 	all := totalRequests(slices.Concat(arriving, present.Items))
@@ -70,16 +70,16 @@ func haveRoom(ctx context.Context, c *cluster.Cluster, pods []*v1.Pod, nodeName 
 	return true, nil
 }
 
-// dependsOnNeighbours says whether the pod has a rule that only the scheduler can judge.
-func dependsOnNeighbours(pod v1.Pod) bool {
-	affinity := ptr.Deref(pod.Spec.Affinity, v1.Affinity{})
-	return len(ptr.Deref(affinity.PodAffinity, v1.PodAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		len(ptr.Deref(affinity.PodAntiAffinity, v1.PodAntiAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		len(pod.Spec.ResourceClaims) > 0 ||
-		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(t v1.TopologySpreadConstraint) bool { return t.WhenUnsatisfiable == v1.DoNotSchedule }) ||
-		slices.ContainsFunc(pod.Spec.Containers, func(c v1.Container) bool {
-			return slices.ContainsFunc(c.Ports, func(port v1.ContainerPort) bool { return port.HostPort != 0 })
-		})
+// needsScheduler says whether the pod has a rule or a wish that only the scheduler can judge.
+// A wish counts too: replicas that merely prefer to be apart must not end on their source's disk.
+func needsScheduler(pod v1.Pod) bool {
+	hasAffinity := ptr.Deref(pod.Spec.Affinity, v1.Affinity{}) != v1.Affinity{}
+	hasPlacementRule := hasAffinity || len(pod.Spec.TopologySpreadConstraints) > 0
+	return hasPlacementRule || len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Containers, hasHostPort)
+}
+
+func hasHostPort(container v1.Container) bool {
+	return slices.ContainsFunc(container.Ports, func(port v1.ContainerPort) bool { return port.HostPort != 0 })
 }
 
 func totalRequests(pods []v1.Pod) v1.ResourceList {

@@ -6,6 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/lru"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
 const (
@@ -34,13 +37,19 @@ type apiObject interface {
 
 func newFailures() failures { return failures{byUID: lru.New(objectsRemembered)} }
 
-// report records an event if the cause has changed and the library would no longer say so.
+// report returns the error for the library to retry and to make a warning of. It records an event itself if the cause
+// is only a wait, or if it has changed and the library would no longer say so.
 // It relies on the library never working on one object twice at once.
-func (f failures) report(events record.EventRecorder, object apiObject, reason string, err error) {
+func (f failures) report(events record.EventRecorder, object apiObject, reason string, cause error) error {
 	remembered, _ := f.byUID.Get(object.GetUID())
 	run, _ := remembered.(failureRun)
-	if run.count >= libraryWarnings && run.lastCause != err.Error() {
+	err := errcode.Labelled(cause)
+	if isOnlyWaiting(cause) {
+		events.Event(object, v1.EventTypeNormal, names.ReasonWaitingForHelper, whatIsAwaited(cause))
+		err = errOnlyWaiting
+	} else if run.count >= libraryWarnings && run.lastCause != err.Error() {
 		events.Event(object, v1.EventTypeWarning, reason, err.Error())
 	}
 	f.byUID.Add(object.GetUID(), failureRun{count: run.count + 1, lastCause: err.Error()})
+	return err
 }

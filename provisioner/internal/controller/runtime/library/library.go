@@ -8,11 +8,11 @@ import (
 	"errors"
 
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/sig-storage-lib-external-provisioner/v10/controller"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim/keeper"
@@ -22,8 +22,8 @@ import (
 )
 
 // workers is the most claims, and the most PVs, that can wait for helpers at once.
-// It is above what one node's burst takes, so that other nodes are served meanwhile.
-const workers = 256
+// It is above what one node's burst takes, so that other nodes are served meanwhile. Clones may keep a quarter of them for their whole copy.
+const workers = 4 * clone.MaxWorkers
 
 // Handlers do the work that the library asks for.
 type Handlers struct {
@@ -41,8 +41,6 @@ type Takeover interface {
 	Admits(*v1.PersistentVolumeClaim) bool
 	// Hides says whether the PV must be left entirely alone.
 	Hides(*v1.PersistentVolume) bool
-	// Mark may change a new PV before it is saved.
-	Mark(*v1.PersistentVolume, *storagev1.StorageClass, *v1.Node)
 	// CheckDelete says why the PV's data must be kept.
 	CheckDelete(context.Context, *v1.PersistentVolume) error
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
-	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
@@ -52,18 +51,13 @@ func (p provisioner) Provision(ctx context.Context, options controller.Provision
 	})
 	switch {
 	case err == nil:
-		if p.Takeover != nil {
-			p.Takeover.Mark(pv, options.StorageClass, options.SelectedNode)
-		}
 		return pv, controller.ProvisioningFinished, nil
 	case ctx.Err() != nil:
 		return nil, controller.ProvisioningInBackground, errStopping
 	case errors.Is(err, provision.ErrSkipped):
 		return nil, controller.ProvisioningFinished, &controller.IgnoredError{Reason: err.Error()}
 	}
-	err = errcode.Labelled(err)
-	p.failures.report(p.Events, options.PVC, names.ReasonProvisioningFailed, err)
-	return nil, states[retry], err
+	return nil, states[retry], p.failures.report(p.Events, options.PVC, names.ReasonProvisioningFailed, err)
 }
 
 // Delete removes the PV's data. When it returns nil, the library deletes the PV.
@@ -76,10 +70,9 @@ func (p provisioner) Delete(ctx context.Context, pv *v1.PersistentVolume) error 
 		// The cache was behind, and the change that it missed will bring the PV here again.
 		return &controller.IgnoredError{Reason: err.Error()}
 	case err != nil:
-		err = errcode.Labelled(err)
-		p.failures.report(p.Events, pv, names.ReasonVolumeFailedDelete, err)
+		return p.failures.report(p.Events, pv, names.ReasonVolumeFailedDelete, err)
 	}
-	return err
+	return nil
 }
 
 func (p provisioner) deleteData(ctx context.Context, pv *v1.PersistentVolume) error {

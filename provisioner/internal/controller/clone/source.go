@@ -1,6 +1,4 @@
-// Package clonesource finds the volume that a claim wants a copy of, and keeps it from
-// being deleted until the copy is bound.
-package clonesource
+package clone
 
 import (
 	"context"
@@ -8,10 +6,12 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
@@ -38,10 +38,14 @@ func (s *Source) String() string {
 	return "claim " + s.Claim.Name
 }
 
+func (s *Source) tree() transfer.Source {
+	return transfer.Source{Node: s.Node.Name, Source: task.Source{Volume: &task.Held{Location: s.Location}}}
+}
+
 // SourceName returns the claim that this one is a clone of, or "".
 func SourceName(claim *v1.PersistentVolumeClaim) string {
 	source := claim.Spec.DataSource
-	if source == nil || source.Kind != "PersistentVolumeClaim" || source.APIGroup != nil && *source.APIGroup != "" {
+	if source == nil || source.Kind != "PersistentVolumeClaim" || ptr.Deref(source.APIGroup, "") != "" {
 		return ""
 	}
 	return source.Name
@@ -62,15 +66,13 @@ func Find(ctx context.Context, c *cluster.Cluster, snapshots *snapshot.Client, c
 }
 
 func findClaim(c *cluster.Cluster, claim *v1.PersistentVolumeClaim) (*Source, error) {
-	original, err := c.Claims.Lister().PersistentVolumeClaims(claim.Namespace).Get(SourceName(claim))
-	if apierrors.IsNotFound(err) {
+	original := c.Claim(cache.NewObjectName(claim.Namespace, SourceName(claim)))
+	if original == nil {
 		return nil, errSourceGone(claim)
-	} else if err != nil {
-		return nil, err
 	}
-	pv, err := c.Volumes.Lister().Get(original.Spec.VolumeName)
 	// The PV must name the claim in turn: anybody can write another's PV into a claim of their own.
-	if err != nil || original.Status.Phase != v1.ClaimBound || pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != original.UID {
+	pv := c.Volume(original.Spec.VolumeName)
+	if !volume.IsBoundTo(pv, original) || original.Status.Phase != v1.ClaimBound {
 		return nil, errors.New("it is not Bound; the clone starts once it is")
 	}
 	if !volume.IsNative(pv) {

@@ -1,4 +1,4 @@
-package clonesource
+package clone
 
 import (
 	"context"

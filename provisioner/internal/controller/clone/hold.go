@@ -1,4 +1,4 @@
-package clonesource
+package clone
 
 import (
 	"context"
@@ -18,8 +18,8 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
-// Hold keeps the source from being deleted. Call it just before the copy starts.
-func (s *Source) Hold(ctx context.Context, c *cluster.Cluster) error {
+// hold keeps the source from being deleted. Call it just before the copy starts.
+func (s *Source) hold(ctx context.Context, c *cluster.Cluster) error {
 	if s.Claim == nil {
 		return nil // The snapshot-controller holds a snapshot that a Pending claim names.
 	}
