@@ -21,7 +21,7 @@ var devices = map[string]string{"xfs": "/dev/vda", "ext4": "/dev/vdb", "btrfs": 
 
 var capabilities = map[string]int{
 	"CHOWN": unix.CAP_CHOWN, "DAC_OVERRIDE": unix.CAP_DAC_OVERRIDE, "FOWNER": unix.CAP_FOWNER, "FSETID": unix.CAP_FSETID,
-	"MKNOD": unix.CAP_MKNOD, "SETFCAP": unix.CAP_SETFCAP, "SYS_ADMIN": unix.CAP_SYS_ADMIN,
+	"MKNOD": unix.CAP_MKNOD, "SETFCAP": unix.CAP_SETFCAP, "SYS_ADMIN": unix.CAP_SYS_ADMIN, "LINUX_IMMUTABLE": unix.CAP_LINUX_IMMUTABLE,
 }
 
 // drive is a mounted filesystem with a new base path, which is also bound where a helper finds it.

@@ -56,6 +56,7 @@ func faultOf(base string, err error) *task.Fault {
 	fault := &task.Fault{Cause: task.DiskError, Base: base, Detail: err.Error(), Remedy: remedyFor(err)}
 	var refusal *refusalError
 	var pathErr *fs.PathError
+	var unprivileged *mirror.UnprivilegedError
 	switch {
 	case errors.As(err, &refusal):
 		*fault = task.Fault(*refusal)
@@ -66,6 +67,10 @@ func faultOf(base string, err error) *task.Fault {
 		fault.Cause = task.Interrupted
 	case errors.Is(err, mirror.ErrProtocol):
 		fault.Cause = task.Invalid
+	case errors.As(err, &unprivileged):
+		fault.Cause, fault.Needs = task.Unprivileged, unprivileged.Needs
+	case errors.Is(err, mirror.ErrCannotKeep):
+		fault.Cause = task.CannotKeep
 	case isNotEnforced(err):
 		fault.Cause = task.NoQuota
 	case errors.Is(err, tree.ErrMount) && errors.As(err, &pathErr):
@@ -94,7 +99,7 @@ func remedyFor(err error) string {
 		// A damaged record has become a refusal by now, so this is the id.
 		return "upgrade anynode if a later release wrote the file, and otherwise write it again with the disk-id of a PV there"
 	case errors.Is(err, fs.ErrPermission):
-		return "with SELinux, set helper.seLinuxType, and otherwise look for an immutable file with lsattr"
+		return "with SELinux, set helper.seLinuxType, and otherwise look for an immutable directory above it with lsattr"
 	case errors.Is(err, quota.ErrLost):
 		return "clone the volume into a larger claim"
 	}

@@ -83,16 +83,43 @@ func (n *node) fence(h *task.Held) error {
 		return err
 	}
 	n.unlock()
-	return n.awaitUnmounted(v, unmountPatience)
+	if err := n.awaitUnmounted(v, unmountPatience); err != nil || !h.IfUnchanged {
+		return err
+	}
+	return v.checkUnchanged()
 }
 
-// hold writes the record first: that of a plain volume lays no claim to a directory in the ledger.
-func (n *node) hold(v *volume, attempt task.Attempt) error {
+// checkUnchanged is for a volume that nothing has mounted.
+func (v *volume) checkUnchanged() error {
+	if v.Digest == "" {
+		return refuse(task.Changed, "%s has no record of how its last pass left it", v.base.dir.Path(v.Dir))
+	}
+	if digest, err := v.dir.Digest(); err != nil || digest == v.Digest {
+		return err
+	}
+	return refuse(task.Changed, "%s has been changed since it was copied", v.base.dir.Path(v.Dir))
+}
+
+// hold takes the volume out of its place, also on a disk that is full.
+func (n *node) hold(v *volume, attempt task.Attempt) (err error) {
 	if v.stage == ledger.Placed {
 		if err := cmp.Or(v.dir.CheckNoMounts(), n.checkHoldsNoLedger(v)); err != nil {
 			return err
 		}
 	}
+	if !v.Unwritten {
+		if err := v.holdInLedger(attempt); causeOf(err) != task.NoRoom {
+			return err
+		}
+	}
+	if v.Record, err = v.base.ledger.FenceUnwritten(v.Record, v.stage, attempt); err == nil {
+		v.stage = ledger.Held
+	}
+	return err
+}
+
+// holdInLedger writes the record first: that of a plain volume lays no claim to a directory in the ledger.
+func (v *volume) holdInLedger(attempt task.Attempt) error {
 	if err := v.base.ledger.Ensure(); err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ func (v *volume) takeOver(attempt task.Attempt) error {
 
 // makePlain gives a volume that is in its place the record that every release reads.
 func (v *volume) makePlain() error {
-	v.Kind, v.Attempt = "", task.Attempt{}
+	v.Kind, v.Attempt, v.Privileges, v.Unwritten = "", task.Attempt{}, 0, false
 	return v.base.ledger.Write(v.Record)
 }
 
@@ -99,7 +99,11 @@ func (n *node) ending(b *base, attempt task.Attempt, step func() error) error {
 	if n.lock(); b.err != nil {
 		return b.err
 	}
-	return b.ledger.End(attempt)
+	if err := b.ledger.End(attempt); causeOf(err) != task.NoRoom {
+		return err
+	}
+	// The disk may stay full for good, and the pods must not wait for that.
+	return nil
 }
 
 func (n *node) commit(h *task.Held) error {

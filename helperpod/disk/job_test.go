@@ -25,8 +25,10 @@ type moving struct {
 	want map[string]string
 }
 
-func newMove(t testing.TB) *moving {
-	m := &moving{machine: newMachine(t, "/a", "/b")}
+func newMove(t testing.TB) *moving { return moveOn(newMachine(t, "/a", "/b")) }
+
+func moveOn(node *machine) *moving {
+	m := &moving{machine: node}
 	m.write("/proc/1/mountinfo", "")
 	m.from = task.Held{Location: *m.volume("pv", "/a", "ns/d", "f", "x/y/f"), Attempt: task.Attempt{Job: "move-1", Number: 1}}
 	m.check(os.Link(m.at("/a/ns/d/f"), m.at("/a/ns/d/x/link")))

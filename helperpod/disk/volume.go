@@ -29,6 +29,9 @@ func (b *base) openVolume(name, dir string) (*volume, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if record.Unwritten && record.Foreign {
+		record.Dir = dir
+	}
 	if record.Dir != dir {
 		return nil, refuse(task.NoRecord, "the record of %s names %s, not %s", name, b.dir.Path(record.Dir), b.dir.Path(dir)).
 			advise("correct the PV's path or the record, whichever was changed")

@@ -57,6 +57,8 @@ type Fault struct {
 	Remedy string `json:"remedy,omitempty"`
 	// MissingDisk is the id of the disk that an Unmounted base path should have.
 	MissingDisk string `json:"missingDisk,omitempty"`
+	// Needs is what an Unprivileged receiver lacks.
+	Needs Privileges `json:"needs,omitempty"`
 }
 
 // Cause is the kind of a Fault.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -102,6 +103,9 @@ type Held struct {
 	Attempt Attempt `json:"attempt,omitzero"`
 	// Foreign marks the directory of a replaced provisioner, which has neither a record nor a Disk.
 	Foreign bool `json:"foreign,omitempty"`
+	// IfUnchanged is for the Fence of a committed copy. That then fails with Changed,
+	// and stays in force, unless the copy is still as its Final pass has left it.
+	IfUnchanged bool `json:"ifUnchanged,omitempty"`
 }
 
 // HeldRecord is a job's record that a Scan found. One whose job is over can be given to a Discard.
@@ -147,13 +151,18 @@ type Copy struct {
 	Final bool `json:"final,omitempty"`
 	// BytesPerSecond limits the file content that is sent. Zero is no limit.
 	BytesPerSecond int64 `json:"bytesPerSecond,omitempty"`
+	// Privileges are a receiver's. A helper that reads the source itself has all.
+	Privileges Privileges `json:"privileges,omitempty"`
 }
 
 func (c *Copy) needs() needs {
 	n := c.From.needs()
-	// FOWNER lets a sender read files without changing their access times.
-	n.capabilities = []string{"FOWNER"}
-	if c.To != nil {
+	switch {
+	case c.To == nil:
+		n.capabilities = toSend
+	case c.From == nil:
+		n.volumes, n.capabilities = append(n.volumes, c.To.Location), slices.Concat(toReceive, c.Privileges.capabilities())
+	default:
 		n.volumes, n.capabilities = append(n.volumes, c.To.Location), toCopy
 	}
 	return n
@@ -197,8 +206,15 @@ const (
 type Copied struct {
 	// Seen is the part of the source that has been dealt with. It ends near the source's Size.
 	Seen Size `json:"seen,omitzero"`
+	// Read is the bytes of content that were read, since their files were new or may have changed.
+	Read int64 `json:"read,omitempty"`
 	// Sent is the bytes of content that differed. It tells how much a further pass would have to do.
 	Sent int64 `json:"sent,omitempty"`
+
+	// Took leaves out the start of the helpers. It and NotKept are set in the result of the helper that writes.
+	Took time.Duration `json:"took,omitempty"`
+	// NotKept names the flags and nested subvolumes that the files of this pass have lost.
+	NotKept string `json:"notKept,omitempty"`
 }
 
 // ProgressEvery is how often a helper that reads a source logs a LogLine.

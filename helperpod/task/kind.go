@@ -40,11 +40,16 @@ type needs struct {
 
 var (
 	// FOWNER lets the helper change the mode of another user's directory, or empty a sticky one.
-	toRemove = []string{"FOWNER"}
+	// A volume's files, and its directory, may also be immutable or append-only.
+	toRemove = []string{"FOWNER", "LINUX_IMMUTABLE"}
 	// Without FSETID, chmod drops the setgid bit of another group's directory.
 	toCreate = []string{"FOWNER", "CHOWN", "FSETID"}
 	// A copy keeps file capabilities and device nodes.
-	toCopy = slices.Concat(toCreate, []string{"SETFCAP", "MKNOD"})
+	toReceive = slices.Concat(toCreate, []string{"SETFCAP", "MKNOD"})
+	// FOWNER spares the files' access times. Without SYS_ADMIN, the kernel hides the attributes trusted.*.
+	toSend = []string{"FOWNER", "SYS_ADMIN"}
+	// A helper that reads the source too has SYS_ADMIN for that, so withholding less would gain nothing.
+	toCopy = slices.Concat(toReceive, AllPrivileges.capabilities())
 )
 
 type kindRow struct {

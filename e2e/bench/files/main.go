@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command files measures the helper's copy and delete beside cp and rm, and its memory during a move.
+// Command files measures the helper's copy and delete beside cp and rm, and the passes of a move.
 // It needs no cluster. docs/reference/performance.md describes the method.
 package main
 
@@ -38,6 +38,9 @@ func run() error {
 	}
 	if *samples > 0 {
 		err = measureTimes(node(dir+"/times"), *samples, *files, *mebibytes)
+	}
+	if *mebibytes > 0 && err == nil {
+		err = measurePasses(node(dir+"/from"), node(dir+"/to"), *mebibytes)
 	}
 	if *many > 0 && err == nil {
 		err = measureMemory(node(dir+"/from"), node(dir+"/to"), *many)

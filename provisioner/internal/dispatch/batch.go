@@ -129,7 +129,7 @@ func (b *batch) ask(ctx context.Context) (task.Answer, error) {
 // pod is called anew for each pod, a replacement too, so the checks are always fresh.
 func (b *batch) pod(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
 	d := b.dispatcher
-	critical, err := d.needsCriticalPriority(ctx, b.lane.work, node)
+	critical, err := d.needsCriticalPriority(ctx, lanes[b.lane.work].urgent, node)
 	if err != nil {
 		return nil, err
 	}
@@ -147,9 +147,7 @@ func (b *batch) pod(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
 	}
 	pod, err := d.pod(node, b.lane.work, b.request)
 	if err == nil && critical {
-		pod.Spec.PriorityClassName = criticalPriority
-		// Requests too would have workloads killed to make room.
-		pod.Spec.Containers[0].Resources = v1.ResourceRequirements{}
+		makeCritical(pod)
 	}
 	return pod, err
 }

@@ -36,13 +36,21 @@ func (d *Dispatcher) RunLasting(ctx context.Context, lasting Lasting) (task.Resu
 	}
 	job := helperpod.Job{
 		Node: lasting.Node, Lasting: true, OnProgress: lasting.OnProgress, MessageInLog: task.MessageInLastLine,
-		Pod: func(_ context.Context, node *v1.Node) (*v1.Pod, error) {
-			pod, err := d.pod(node, work, request)
-			if err == nil {
-				pod.Labels[names.HelperLabel] = names.ByJob
-				lasting.Mark(pod)
+		Pod: func(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
+			critical, err := d.needsCriticalPriority(ctx, readsSourceOfMove(lasting.Task), node)
+			if err != nil {
+				return nil, err
 			}
-			return pod, err
+			pod, err := d.pod(node, work, request)
+			if err != nil {
+				return nil, err
+			}
+			if critical {
+				makeCritical(pod)
+			}
+			pod.Labels[names.HelperLabel] = names.ByJob
+			lasting.Mark(pod)
+			return pod, nil
 		},
 	}
 	if lasting.Resume != nil {
@@ -56,6 +64,14 @@ func (d *Dispatcher) RunLasting(ctx context.Context, lasting Lasting) (task.Resu
 		observe(Finished{Job: Job{Node: lasting.Node, Task: lasting.Task}, Took: time.Since(started), Err: err})
 	}
 	return result, err
+}
+
+func readsSourceOfMove(t task.Task) bool {
+	if t.Copy == nil || t.Copy.From == nil {
+		return false
+	}
+	source := t.Copy.From.Volume
+	return source != nil && source.Attempt.Job != ""
 }
 
 func (d *Dispatcher) resultOf(ctx context.Context, job helperpod.Job, request task.Request) (task.Result, error) {

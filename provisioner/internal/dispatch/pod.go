@@ -120,15 +120,21 @@ func capabilities(request task.Request) []v1.Capability {
 	return sets.List(needed)
 }
 
+func makeCritical(pod *v1.Pod) {
+	pod.Spec.PriorityClassName = criticalPriority
+	// Requests too would have workloads killed to make room.
+	pod.Spec.Containers[0].Resources = v1.ResourceRequirements{}
+}
+
 // needsCriticalPriority says whether a helper should pass a kubelet that is under
-// pressure, and so rejects all but critical pods. A delete may, since it is what
-// relieves the pressure, and a thaw, since a workload stands still without it. Both
+// pressure, and so rejects all but critical pods. A delete or a move may, since it is what
+// relieves the pressure, and a thaw, since a workload stands still without it. All
 // need a free pod slot: a critical pod would have a workload killed for one.
-func (d *Dispatcher) needsCriticalPriority(ctx context.Context, work Work, node *v1.Node) (bool, error) {
+func (d *Dispatcher) needsCriticalPriority(ctx context.Context, urgent bool, node *v1.Node) (bool, error) {
 	underPressure := slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
 		return (c.Type == v1.NodeDiskPressure || c.Type == v1.NodePIDPressure) && c.Status == v1.ConditionTrue
 	})
-	if !lanes[work].urgent || !underPressure {
+	if !urgent || !underPressure {
 		return false, nil
 	}
 	active, err := d.runner.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{

@@ -54,10 +54,10 @@ var lanes = map[Work]laneRules{
 	WorkSnapshotCopy: {kinds: []task.Kind{task.KindSnapshotCopy}},
 	WorkThaw:         {kinds: []task.Kind{task.KindThaw}, shared: true, urgent: true, readOnly: true},
 
-	WorkEstimate: {kinds: []task.Kind{task.KindEstimate}, readOnly: true},
+	WorkEstimate: {kinds: []task.Kind{task.KindEstimate}, readOnly: true, urgent: true},
 	WorkCopy:     {kinds: []task.Kind{task.KindCopy}},
 	// The pods of a move are down while these run, so they wait behind nothing long.
-	WorkMove: {kinds: []task.Kind{task.KindFence, task.KindUnfence, task.KindCommit}, shared: true},
+	WorkMove: {kinds: []task.Kind{task.KindFence, task.KindUnfence, task.KindCommit}, shared: true, urgent: true},
 }
 
 // AllWork returns every lane.

@@ -36,6 +36,7 @@ const (
 	ReasonMoved         = "Moved"
 	ReasonMoveUndone    = "MoveUndone"
 	ReasonCopyRemoved   = "CopyRemoved"
+	ReasonNotKept       = "NotKept"
 	ReasonCopyLeft      = "CopyLeft"
 	ReasonImportWaiting = "ImportWaiting"
 	ReasonImported      = "Imported"

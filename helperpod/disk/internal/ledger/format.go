@@ -43,6 +43,13 @@ type Record struct {
 	Foreign bool `json:"foreign,omitempty"`
 	// Taken describes a snapshot.
 	Taken task.Taken `json:"taken,omitzero"`
+	// Privileges are those that a receiver of the copy has had. A later one without them could not see or undo all that it did.
+	Privileges task.Privileges `json:"privileges,omitempty"`
+	// Digest is that of the tree, as the last pass of a job has left it.
+	Digest string `json:"digest,omitempty"`
+
+	// Unwritten marks a fence that only the name of its directory tells of.
+	Unwritten bool `json:"-"`
 }
 
 func (r Record) version() int {

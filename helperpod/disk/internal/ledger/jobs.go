@@ -107,7 +107,7 @@ func (l *Ledger) KeepProofs(record Record) error {
 
 // ForgetProofs has the next pass read every file.
 func (l *Ledger) ForgetProofs(record Record) error {
-	return errors.Join(l.base.Unlink(proofsPath(record)), l.base.Unlink(newProofsPath(record)))
+	return errors.Join(l.base.Unlink(proofsPath(record)), l.base.Unlink(newProofsPath(record)), l.forgetSums(record))
 }
 
 func (l *Ledger) openFile(rel string, flags, mode uint64) (*os.File, error) {

@@ -35,6 +35,9 @@ type Ledger struct {
 	ready  bool
 	buffer []byte
 
+	// unwritten is nil until unwrittenFences has listed the base path.
+	unwritten map[string]task.Attempt
+
 	// Load fills these.
 	records map[string]Record
 	trashed map[string]bool

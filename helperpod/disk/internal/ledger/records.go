@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"iter"
@@ -10,11 +11,22 @@ import (
 	"math"
 	"slices"
 
-	"github.com/anynode-storage/anynode/helperpod/task"
+	"golang.org/x/sys/unix"
 )
 
 // Read returns a volume's record. Its errors include fs.ErrNotExist and ErrDamaged.
 func (l *Ledger) Read(volume string) (Record, error) {
+	fences, err := l.unwrittenFences()
+	if err != nil {
+		return Record{}, err
+	}
+	if attempt, isFenced := fences[volume]; isFenced {
+		return l.readFenced(volume, attempt)
+	}
+	return l.readWritten(volume)
+}
+
+func (l *Ledger) readWritten(volume string) (Record, error) {
 	rel := recordsDir + "/" + volume
 	data, err := l.readFile(rel)
 	if err != nil {
@@ -29,8 +41,12 @@ func (l *Ledger) Write(record Record) error {
 	if err := l.base.Sync(stagingDir); err != nil {
 		return err
 	}
-	data := encode(recordFile{Version: record.version(), Record: record})
-	if err := l.base.ReplaceFile(recordsDir+"/"+record.Volume, scratchPath, data); err != nil {
+	rel, data := recordsDir+"/"+record.Volume, encode(recordFile{Version: record.version(), Record: record})
+	err := l.base.ReplaceFile(rel, scratchPath, data)
+	if errors.Is(err, unix.ENOSPC) && l.overwrite(rel, data) {
+		err = nil
+	}
+	if err != nil {
 		return err
 	}
 	if l.records != nil {
@@ -39,12 +55,27 @@ func (l *Ledger) Write(record Record) error {
 	return nil
 }
 
+// overwrite lets a fence be lifted on a disk that has filled up since. It succeeds only where a
+// power cut cannot tear the file: that keeps its length, and lies within one sector.
+func (l *Ledger) overwrite(rel string, data []byte) (done bool) {
+	const sector = 512
+	stored, err := l.readFile(rel)
+	if err != nil || len(data) > len(stored) {
+		return false
+	}
+	padded := append(data, bytes.Repeat([]byte{' '}, len(stored)-len(data))...)
+	if bytes.Equal(padded, stored) {
+		return l.Sync() == nil
+	}
+	return len(stored) <= sector && l.base.OverwriteFile(rel, padded) == nil
+}
+
 // Forget removes a volume's record, and then its emptied directory from tmp or
 // the trash. In the other order, a crash would leave a record that lays claim
 // to whatever appears in the volume's place.
 func (l *Ledger) Forget(record Record) error {
 	l.base.RemoveEmptyParents(record.Dir)
-	if record.Kind == task.Incoming {
+	if record.Kind != "" {
 		if err := l.ForgetProofs(record); err != nil {
 			return err
 		}
@@ -57,12 +88,19 @@ func (l *Ledger) Forget(record Record) error {
 	if err := l.Sync(); err != nil {
 		return err
 	}
-	return errors.Join(l.base.Rmdir(Staged.Path(record)), l.base.Rmdir(Trashed.Path(record)))
+	if err := errors.Join(l.base.Rmdir(Staged.Path(record)), l.base.Rmdir(Trashed.Path(record))); err != nil || !record.Unwritten {
+		return err
+	}
+	return l.readAgain()
 }
 
 // Sync makes the records durable as they stand: the helper that changed one may have died before it synced.
 func (l *Ledger) Sync() error {
-	return l.base.Sync(recordsDir)
+	if err := l.base.Sync(recordsDir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// The base path of an unwritten fence may have no ledger.
+	return nil
 }
 
 // Load reads all records, once. Records, IsTrashed and Damaged answer from what it read.
@@ -73,6 +111,15 @@ func (l *Ledger) Load() error {
 	volumes, err := l.list(recordsDir)
 	if err != nil {
 		return err
+	}
+	fences, err := l.unwrittenFences()
+	if err != nil {
+		return err
+	}
+	for volume := range fences {
+		if !slices.Contains(volumes, volume) {
+			volumes = append(volumes, volume)
+		}
 	}
 	records := make(map[string]Record, len(volumes))
 	var damaged []string

@@ -27,6 +27,9 @@ const (
 
 // Path returns where the volume's directory is at this stage, below the base path.
 func (s Stage) Path(record Record) string {
+	if record.Unwritten && s >= Held {
+		return unwrittenPath(s, record)
+	}
 	switch s {
 	case Placed:
 		return record.Dir
@@ -69,6 +72,9 @@ func (l *Ledger) Move(record Record, from, to Stage) error {
 	}
 	if err == nil && to == Trashed {
 		l.trashed[record.Volume] = true
+	}
+	if err == nil && record.Unwritten {
+		return l.readAgain()
 	}
 	return err
 }

@@ -5,8 +5,6 @@ package mirror
 import (
 	"errors"
 	"io/fs"
-	"iter"
-	"math"
 	"strconv"
 	"sync"
 
@@ -65,64 +63,4 @@ func lstat(parent *tree.Dir, name string) (stat unix.Stat_t, err error) {
 		return unix.Stat_t{}, nil
 	}
 	return stat, parent.Wrap("stat", name, err)
-}
-
-func (s span) end() int64 { return s.Offset + s.Length }
-
-func (s span) check(longest int64) error {
-	if s.Offset < 0 || s.Length <= 0 || s.Length > longest || s.Offset > math.MaxInt64-s.Length {
-		return violation("%d bytes at %d are no part of a file", s.Length, s.Offset)
-	}
-	return nil
-}
-
-// chunks yields the parts of a span that are no holes, in pieces of at most chunkSize.
-func chunks(fd int, within span) iter.Seq2[span, error] {
-	return func(yield func(span, error) bool) {
-		for end := within.Offset; end < within.end(); {
-			start, err := unix.Seek(fd, end, unix.SEEK_DATA)
-			if err == nil {
-				end, err = unix.Seek(fd, start, unix.SEEK_HOLE)
-			}
-			if errors.Is(err, unix.ENXIO) {
-				return // Only a hole is left.
-			} else if err != nil {
-				yield(span{}, err)
-				return
-			}
-			for end = min(end, within.end()); start < end; start += chunkSize {
-				if !yield(span{start, min(end-start, chunkSize)}, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// readAt fills the buffer, with zeros where the file has shrunk meanwhile.
-func readAt(fd int, buffer []byte, offset int64) error {
-	for len(buffer) > 0 {
-		n, err := unix.Pread(fd, buffer, offset)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil || n == 0 {
-			clear(buffer)
-			return err
-		}
-		buffer, offset = buffer[n:], offset+int64(n)
-	}
-	return nil
-}
-
-func writeAt(fd int, data []byte, offset int64) error {
-	for len(data) > 0 {
-		n, err := unix.Pwrite(fd, data, offset)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		data, offset = data[n:], offset+int64(n)
-	}
-	return nil
 }

@@ -89,6 +89,8 @@ func requestsAbout(name string) []*request {
 		{Close: true},
 		{Leave: &dir},
 		{Finish: &finish{Top: dir}},
+		{Split: true},
+		{Join: 1},
 	}
 }
 
@@ -118,7 +120,7 @@ func FuzzReceiverNames(f *testing.F) {
 	for _, name := range []string{"..", "../outside", "../outside/file", "../new", "dir/../../new", "out", "out/file", "out/new", "file", ".", "", "a\x00b"} {
 		for choice := range byte(11) {
 			f.Add(name, "file", []byte{choice, 11, 13, 14})
-			f.Add(name, "file", []byte{choice, 14, 14, 16 + 7, 11, 13, 15})
+			f.Add(name, "file", []byte{choice, 14, 14, 18 + 7, 11, 13, 15})
 		}
 	}
 	f.Fuzz(func(t *testing.T, first, second string, choices []byte) {
@@ -131,6 +133,6 @@ func FuzzReceiverNames(f *testing.F) {
 }
 
 func FuzzReceiverBytes(f *testing.F) {
-	f.Add(encode(f, "dir", "file", []byte{2, 16 + 6, 11, 12, 13, 16 + 8, 13, 14, 3, 16 + 5, 15}))
+	f.Add(encode(f, "dir", "file", []byte{2, 18 + 6, 11, 12, 13, 18 + 8, 13, 14, 3, 18 + 5, 15}))
 	f.Fuzz(func(t *testing.T, stream []byte) { _ = serveInTrap(t, stream) })
 }

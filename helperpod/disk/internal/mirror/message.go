@@ -22,6 +22,8 @@ const (
 	blockSize = 32 << 10
 	// chunkSize is the most of a file that one request is about.
 	chunkSize = 1 << 20
+	// partSize is how much of a large file a worker takes at a time.
+	partSize = 8 << 20
 	// batchSize is the most names in one request or reply.
 	batchSize = 512
 )
@@ -35,6 +37,8 @@ var (
 
 // request is one step for the receiver, in the directory that its stream is in. One field is set.
 type request struct {
+	// Begin asks for the key of the sums.
+	Begin bool
 	// Visit goes to a directory that exists, and Enter to a subdirectory, which it makes if need be.
 	// Their reply lists the directory. Prune removes the names that the source lacks, and lists on.
 	Visit *visit
@@ -53,6 +57,10 @@ type request struct {
 	Write   *write
 	Punch   *span
 	Close   bool
+	// Split asks for a ticket, with which other streams Join the open file to work on other parts of it.
+	// They Close it before the stream that has opened it does.
+	Split bool
+	Join  int
 
 	// Wait has an empty reply, which shows that all before it has succeeded.
 	Wait bool
@@ -66,7 +74,6 @@ type request struct {
 type visit struct {
 	// Path leads from the top of the tree.
 	Path []string
-	Key  sumKey
 }
 
 type enter struct {
@@ -97,6 +104,7 @@ type open struct {
 	Stamp *stamp
 	// Links is set if the file has several names. Only then does Open have a reply.
 	Links *tree.ID
+	Names uint64
 }
 
 type span struct {
@@ -105,8 +113,8 @@ type span struct {
 
 type write struct {
 	Span span
-	// Sum, if set, is what the span must read back as.
-	Sum *sum
+	// Sums, if set, are what the blocks of the span must read back as.
+	Sums []sum
 	// data follows the request on a connection.
 	data []byte
 	// source, in place of data, is a descriptor to take the span from. It cannot cross a connection.
@@ -125,6 +133,9 @@ type reply struct {
 	// Files answer an Offer, an Open and a share, and Sums a Compare.
 	Files []have
 	Sums  []sum
+	// Key answers a Begin, and Ticket a Split.
+	Key    sumKey
+	Ticket int
 }
 
 // have is what the receiver has of a file.

@@ -11,7 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
+	"github.com/anynode-storage/anynode/helperpod/task"
 )
+
+// copiedFlags leaves out those that only tell how one filesystem stores a file.
+const copiedFlags = tree.Protective | tree.NoCOW
 
 // metadata is what a file carries beside its content.
 type metadata struct {
@@ -19,6 +23,9 @@ type metadata struct {
 	Mode, Owner, Group uint32
 	Accessed, Modified unix.Timespec
 	Attributes         []attribute
+	Flags              tree.Flags
+	// Subvolume marks a btrfs subvolume inside the source. Its copy is a plain directory.
+	Subvolume bool
 }
 
 // attribute is an extended attribute. ACLs and file capabilities are among them.
@@ -27,19 +34,25 @@ type attribute struct {
 	Value []byte
 }
 
-// handle is a descriptor of a file. One that only pins it has no calls of its own for attributes and the mode.
+// handle is a descriptor of a file. One that only pins it has no calls of its own for attributes, flags and the mode.
 type handle struct {
 	fd       int
 	onlyPins bool
 }
 
+// readMetadata needs CAP_SYS_ADMIN. Without it, the kernel hides the attributes trusted.* and reports no error.
 func readMetadata(h handle, stat *unix.Stat_t) (metadata, error) {
 	m := metadata{Mode: stat.Mode, Owner: stat.Uid, Group: stat.Gid, Accessed: stat.Atim, Modified: stat.Mtim}
-	if kindOf(m.Mode) == unix.S_IFLNK {
-		return m, nil
+	if !h.onlyPins {
+		flags, err := tree.FlagsOf(h.fd)
+		if err != nil {
+			return m, fmt.Errorf("read its flags: %w", err)
+		}
+		m.Flags = flags & copiedFlags
 	}
 	names, err := h.attributeNames()
 	for _, name := range names {
+		// This path ends at the pinned file, also if that is a symlink.
 		value, err := readSized(func(buffer []byte) (int, error) { return unix.Getxattr(tree.ProcPath(h.fd), name, buffer) })
 		if err == nil {
 			m.Attributes = append(m.Attributes, attribute{Name: name, Value: value})
@@ -71,9 +84,28 @@ func (h handle) attributeNames() ([]string, error) {
 	return slices.DeleteFunc(strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 }), isNodesOwn), err
 }
 
-// isNodesOwn picks out labels such as SELinux's, which the node gives to each volume anew.
+// nodesOwn are the labels and signatures of a node's security modules, and the second name that XFS gives to each ACL.
+var nodesOwn = []string{"security.selinux", "security.apparmor", "security.ima", "security.evm", "trusted.SGI_ACL_FILE", "trusted.SGI_ACL_DEFAULT"}
+
+// isNodesOwn picks out the attributes that are never copied, and never removed.
 func isNodesOwn(name string) bool {
-	return strings.HasPrefix(name, "security.") && name != "security.capability"
+	return slices.Contains(nodesOwn, name) || strings.HasPrefix(name, "security.SMACK64")
+}
+
+func needsSysAdmin(a attribute) bool {
+	isSecurity := strings.HasPrefix(a.Name, "security.") && a.Name != "security.capability"
+	return isSecurity || strings.HasPrefix(a.Name, "trusted.")
+}
+
+// needs returns what it takes to give a file this metadata.
+func (m *metadata) needs() (needs task.Privileges) {
+	if slices.ContainsFunc(m.Attributes, needsSysAdmin) {
+		needs |= task.SetAttributes
+	}
+	if m.Flags&tree.Protective != 0 {
+		needs |= task.SetFlags
+	}
+	return needs
 }
 
 // readSized asks for the size of a value and then for the value, until the two agree.
@@ -88,59 +120,4 @@ func readSized(read func(buffer []byte) (int, error)) ([]byte, error) {
 			return buffer[:max(size, 0)], err
 		}
 	}
-}
-
-// apply gives the metadata to a file of its kind that has no attributes but those it names.
-func (m *metadata) apply(h handle) error {
-	// The owner comes first, because chown drops capabilities and the setuid bit.
-	if err := unix.Fchownat(h.fd, "", int(m.Owner), int(m.Group), unix.AT_EMPTY_PATH); err != nil {
-		return err
-	}
-	// A symlink has neither attributes nor a mode of its own.
-	if kindOf(m.Mode) != unix.S_IFLNK {
-		if err := m.applyAccess(h); err != nil {
-			return err
-		}
-	}
-	return unix.UtimesNanoAt(h.fd, "", []unix.Timespec{m.Accessed, m.Modified}, unix.AT_EMPTY_PATH)
-}
-
-func (m *metadata) applyAccess(h handle) error {
-	for _, a := range m.Attributes {
-		if isNodesOwn(a.Name) {
-			return violation("the attribute %.300q is the node's to set", a.Name)
-		}
-		if err := unix.Setxattr(tree.ProcPath(h.fd), a.Name, a.Value, 0); err != nil {
-			return fmt.Errorf("set the attribute %.300q: %w", a.Name, err)
-		}
-	}
-	if h.onlyPins {
-		return unix.Chmod(tree.ProcPath(h.fd), m.Mode&0o7777)
-	}
-	return unix.Fchmod(h.fd, m.Mode&0o7777)
-}
-
-// reapply is apply for an open file that may have the attributes of an earlier pass.
-func (m *metadata) reapply(fd int) error {
-	h := handle{fd: fd}
-	names, err := h.attributeNames()
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if slices.ContainsFunc(m.Attributes, func(a attribute) bool { return a.Name == name }) {
-			continue
-		}
-		if err := removeAttribute(fd, name); err != nil {
-			return err
-		}
-	}
-	return m.apply(h)
-}
-
-func removeAttribute(fd int, name string) error {
-	if err := unix.Fremovexattr(fd, name); err != nil && !errors.Is(err, unix.ENODATA) && !errors.Is(err, unix.ENOTSUP) {
-		return fmt.Errorf("remove the attribute %q: %w", name, err)
-	}
-	return nil
 }

@@ -57,10 +57,15 @@ func (j *job) pass(settled time.Time) task.Copied {
 	receiver.Verified.RecordTo(&next)
 	copied := overWire(j.T, &mirror.Sender{Source: open(j.T, j.source), Settled: settled}, receiver)
 	j.verified = next.Bytes()
+	j.expectEqual()
+	return copied
+}
+
+func (j *job) expectEqual() {
+	j.Helper()
 	if diff := cmp.Diff(describe(j.T, j.source), describe(j.T, j.target)); diff != "" {
 		j.Fatalf("the copy differs:\n%s", diff)
 	}
-	return copied
 }
 
 func noise(random *rand.Rand, size int) []byte {

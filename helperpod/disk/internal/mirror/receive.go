@@ -17,8 +17,20 @@ import (
 type Receiver struct {
 	Target   *tree.Dir
 	Verified Verified
+	// Sums, if set, is a directory in which the passes of one copy keep the sums of large files, so as to read only
+	// the source of one that has changed. It starts out empty, and is closed to the volume's users. After a restart
+	// of the node it may be used only if it and the target were synced when the last pass had ended.
+	Sums *tree.Dir
+	// Withheld are the privileges that this helper was not given.
+	Withheld task.Privileges
+	// Proceed, if set, is called before each step, by several streams at once. An error ends the pass.
+	Proceed func() error
 
+	key      sumKey
+	summer   summer
 	links    hardLinks
+	split    splitFiles
+	losses   losses
 	finished atomic.Pointer[finish]
 }
 
@@ -28,6 +40,9 @@ var errFinished = errors.New("the pass is finished")
 func (r *Receiver) Serve(conns []io.ReadWriteCloser) (task.Copied, error) {
 	defer r.close()
 	defer closeAll(conns)
+	if err := r.begin(); err != nil {
+		return task.Copied{}, err
+	}
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	defer context.AfterFunc(ctx, func() { closeAll(conns) })()
@@ -43,6 +58,13 @@ func (r *Receiver) Serve(conns []io.ReadWriteCloser) (task.Copied, error) {
 		return task.Copied{}, err
 	}
 	return r.finished.Load().Copied, r.complete()
+}
+
+func (r *Receiver) begin() (err error) {
+	if r.key, err = r.loadKey(); err == nil {
+		r.summer, err = newSummer(r.key)
+	}
+	return err
 }
 
 // serve returns why the stream has ended.
@@ -71,7 +93,7 @@ func (r *Receiver) complete() error {
 	if err := r.links.remove(r.Target); err != nil {
 		return err
 	}
-	if err := applyToDir(r.Target, &r.finished.Load().Top); err != nil {
+	if err := r.applyToDir(&r.finished.Load().Top, r.Target); err != nil {
 		return err
 	}
 	return r.Verified.flush()
@@ -82,13 +104,14 @@ func (r *Receiver) close() { r.links.close() }
 // stream is the receiver's end of a link.
 type stream struct {
 	*Receiver
-	summer summer
 	// buffer is for reading the target.
 	buffer []byte
 
 	// cursor is nil before the first Visit. depth counts the Enters since the last.
-	cursor  *tree.Cursor
-	depth   int
+	cursor *tree.Cursor
+	depth  int
+	// fromTop says that the last Visit was to the top of the target.
+	fromTop bool
 	listing listing
 	// file is the open one, or nil.
 	file *incoming
@@ -100,19 +123,35 @@ func (r *Receiver) newStream() *stream {
 
 func (s *stream) close() {
 	if s.file != nil {
-		_ = s.file.close() // The pass has failed already.
+		_ = s.closeFile() // The pass has failed already.
 	}
 	if s.cursor != nil {
 		s.cursor.Close()
 	}
-	s.file, s.cursor = nil, nil
+	s.cursor = nil
 }
 
 // handle returns a reply if the request has one.
 func (s *stream) handle(r *request) (*reply, error) {
-	switch {
-	case s.file != nil:
+	if s.Proceed != nil {
+		if err := s.Proceed(); err != nil {
+			return nil, err
+		}
+	}
+	if s.file != nil {
 		return s.handleContent(r)
+	}
+	return s.handleNames(r)
+}
+
+// handleNames is for the requests between two files.
+func (s *stream) handleNames(r *request) (_ *reply, err error) {
+	switch {
+	case r.Begin:
+		return &reply{Key: s.key}, nil
+	case r.Join != 0:
+		s.file, err = s.split.join(r.Join)
+		return nil, err
 	case r.Wait:
 		return &reply{}, nil
 	case r.Finish != nil:

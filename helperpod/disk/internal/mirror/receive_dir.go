@@ -21,16 +21,13 @@ type listing struct {
 	pruned bool
 }
 
-func (s *stream) visit(v *visit) (_ *reply, err error) {
+func (s *stream) visit(v *visit) (*reply, error) {
 	s.close()
-	if s.summer, err = newSummer(v.Key); err != nil {
-		return nil, err
-	}
 	cursor, err := s.Target.Cursor()
 	if err != nil {
 		return nil, err
 	}
-	s.cursor, s.depth = cursor, 0
+	s.cursor, s.depth, s.fromTop = cursor, 0, len(v.Path) == 0
 	for _, name := range v.Path {
 		if err := checkName(name); err != nil {
 			return nil, err
@@ -56,8 +53,8 @@ func (s *stream) enter(e *enter) (*reply, error) {
 }
 
 func (s *stream) beginListing() (*reply, error) {
-	// New files would inherit it. Leave puts it back.
-	if err := removeAttribute(s.cursor.Fd(), defaultACL); err != nil {
+	// Flags would keep new files out, and those would inherit the ACL. Leave puts both back.
+	if err := errors.Join(tree.ChangeFlags(s.cursor.Fd(), 0, tree.Protective), removeAttribute(s.cursor.Fd(), defaultACL)); err != nil {
 		return nil, s.cursor.Wrap("copy to", ".", err)
 	}
 	s.listing = listing{}
@@ -114,15 +111,15 @@ func (s *stream) ensureDir(name string) error {
 }
 
 func (s *stream) leave(m *metadata) error {
-	if err := applyToDir(s.cursor.Dir, m); err != nil || s.depth == 0 {
+	if s.fromTop && s.depth == 0 {
+		// Other streams may yet need the directory of hard links there. Finish brings the metadata again.
+		return nil
+	}
+	if err := s.applyToDir(m, s.cursor.Dir); err != nil || s.depth == 0 {
 		return err
 	}
 	s.depth--
 	return s.cursor.Up()
-}
-
-func applyToDir(dir *tree.Dir, m *metadata) error {
-	return dir.Change("copy metadata to", ".", func() error { return m.reapply(dir.Fd()) })
 }
 
 // removeAll removes a file, or a directory with all that is in it.

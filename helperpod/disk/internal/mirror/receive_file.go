@@ -52,7 +52,7 @@ func (s *stream) sumOfSmall(name string, size int64) (*sum, error) {
 	}
 	defer func() { _ = unix.Close(fd) }()
 	err = readAt(fd, s.buffer[:size], 0)
-	return s.summer.of(s.buffer[:size]), s.cursor.Wrap("read", name, err)
+	return new(s.summer.of(s.buffer[:size])), s.cursor.Wrap("read", name, err)
 }
 
 func openRegular(parent *tree.Dir, name string, access int) (int, error) {
@@ -72,6 +72,9 @@ func (s *stream) open(o *open) (*reply, error) {
 	if err := checkName(o.Name); err != nil {
 		return nil, err
 	}
+	if err := s.checkPrivileges(&o.Metadata); err != nil {
+		return nil, s.cursor.Wrap("copy to", o.Name, err)
+	}
 	if o.Links == nil {
 		return nil, s.begin(o)
 	}
@@ -87,10 +90,10 @@ func (s *stream) begin(o *open) error {
 	case kind == unix.S_IFREG:
 		return s.replace(o.Name, func(parent int, name string) error {
 			fd, err := unix.Openat(parent, name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-			if err == nil {
-				s.file = &incoming{open: o, fd: fd}
+			if err != nil {
+				return err
 			}
-			return err
+			return s.beginNew(o, fd)
 		})
 	case kind == unix.S_IFLNK:
 		return s.makeSpecial(o, func(parent int, name string) error { return unix.Symlinkat(o.Target, parent, name) })
@@ -100,13 +103,45 @@ func (s *stream) begin(o *open) error {
 	return violation("%o is not the mode of a file", o.Metadata.Mode)
 }
 
+func (s *stream) beginNew(o *open, fd int) (err error) {
+	s.file = &incoming{open: o, fd: fd, parent: s.cursor.Dir}
+	if o.Metadata.Flags&tree.NoCOW != 0 {
+		// btrfs takes this flag only while the file is empty. Close finds out whether it has.
+		if _, err := trySetFlag(fd, tree.NoCOW); err != nil {
+			return err
+		}
+	}
+	s.file.sums, err = s.openSums(fd, o.Size)
+	return err
+}
+
 func (s *stream) keep(o *open) error {
-	fd, err := openRegular(s.cursor.Dir, o.Name, unix.O_RDWR)
+	// A file that an earlier pass has protected cannot be opened for writing.
+	readOnly, err := openRegular(s.cursor.Dir, o.Name, unix.O_RDONLY)
 	if err != nil {
 		return err
 	}
-	s.file = &incoming{open: o, fd: fd, size: o.Size}
-	return s.cursor.Change("copy to", o.Name, func() error { return unix.Ftruncate(fd, o.Size) })
+	defer func() { _ = unix.Close(readOnly) }()
+	return s.cursor.Change("copy to", o.Name, func() error {
+		sums, err := s.openSums(readOnly, o.Size)
+		if err != nil {
+			return err
+		}
+		fd, err := reopenToWrite(readOnly)
+		if err != nil {
+			sums.close()
+			return err
+		}
+		s.file = &incoming{open: o, fd: fd, parent: s.cursor.Dir, size: o.Size, sums: sums}
+		return unix.Ftruncate(fd, o.Size)
+	})
+}
+
+func reopenToWrite(fd int) (int, error) {
+	if err := tree.ChangeFlags(fd, 0, tree.Protective); err != nil {
+		return -1, err
+	}
+	return (&pinned{fd: fd}).open(unix.O_RDWR)
 }
 
 // replace calls create, which must fail if the name is taken, and follow no symlink.
@@ -132,5 +167,7 @@ func (s *stream) makeSpecial(o *open, create func(parent int, name string) error
 	if kindOf(file.stat.Mode) != kindOf(o.Metadata.Mode) {
 		return violation("two streams make %s", s.cursor.Path(o.Name))
 	}
-	return s.cursor.Change("copy metadata to", o.Name, func() error { return o.Metadata.apply(handle{fd: file.fd, onlyPins: true}) })
+	return s.cursor.Change("copy metadata to", o.Name, func() error {
+		return s.apply(&o.Metadata, copied{handle: handle{fd: file.fd, onlyPins: true}, parent: s.cursor.Dir, name: o.Name})
+	})
 }

@@ -4,7 +4,6 @@ package mirror
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"sync"
@@ -34,11 +33,10 @@ type Sender struct {
 	// Confirm, if set, is called when all has been sent. The pass counts only if it succeeds.
 	Confirm func() error
 
-	seenBytes, seenFiles, sent atomic.Int64
+	seenBytes, seenFiles, read, sent atomic.Int64
 
-	key     sumKey
 	limiter *rate.Limiter
-	// idle has the workers that can be given a directory.
+	// idle has the workers that can be given a directory, or parts of a large file.
 	idle chan *worker
 	busy sync.WaitGroup
 	// fail ends the work of all workers.
@@ -51,12 +49,15 @@ type Sender struct {
 
 // Copied says how far the pass is. It may be called at any time.
 func (s *Sender) Copied() task.Copied {
-	return task.Copied{Seen: task.Size{Bytes: s.seenBytes.Load(), Files: s.seenFiles.Load()}, Sent: s.sent.Load()}
+	return task.Copied{Seen: task.Size{Bytes: s.seenBytes.Load(), Files: s.seenFiles.Load()}, Read: s.read.Load(), Sent: s.sent.Load()}
 }
 
 // CopyTo does the pass within this process, with reflinks where the filesystem has them.
 func (s *Sender) CopyTo(r *Receiver) error {
 	defer r.close()
+	if err := r.begin(); err != nil {
+		return err
+	}
 	links := make([]link, s.Source.Workers())
 	for i := range links {
 		stream := r.newStream()
@@ -111,8 +112,11 @@ func (s *Sender) run(links []link, hangUp func()) error {
 }
 
 func (s *Sender) prepare(links []link) error {
-	_, _ = rand.Read(s.key[:])
-	summer, err := newSummer(s.key)
+	begun, err := (&worker{link: links[0]}).call(&request{Begin: true})
+	if err != nil {
+		return err
+	}
+	summer, err := newSummer(begun.Key)
 	if s.BytesPerSecond > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(s.BytesPerSecond), chunkSize)
 		// The limit holds from the first byte.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/btrfs"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 )
 
@@ -48,7 +49,7 @@ func (w *worker) work(ctx context.Context, top *tree.Dir, path []string) {
 }
 
 func (w *worker) sendTree(ctx context.Context, top *tree.Dir) error {
-	if err := w.begin(top, &request{Visit: &visit{Path: w.path, Key: w.key}}); err != nil {
+	if err := w.begin(top, &request{Visit: &visit{Path: w.path}}); err != nil {
 		return err
 	}
 	err := top.Walk(tree.Visitor{
@@ -111,6 +112,11 @@ func (w *worker) leave(ctx context.Context, dir *tree.Dir) error {
 	m, err := readDirMetadata(dir)
 	if err != nil {
 		return err
+	}
+	if len(w.path) > 0 {
+		if m.Subvolume, err = btrfs.IsSubvolume(dir); err != nil {
+			return err
+		}
 	}
 	if w.empty = w.empty[:len(w.empty)-1]; len(w.empty) > 0 {
 		w.path = w.path[:len(w.path)-1]

@@ -75,7 +75,7 @@ func (w *worker) sendUnlessDir(ctx context.Context, parent *tree.Dir, name strin
 	defer file.close()
 	o := &outgoing{parent: parent, stat: &file.stat, open: open{Name: name, Size: file.stat.Size, Device: file.stat.Rdev}}
 	if file.stat.Nlink > 1 {
-		o.Links = &tree.ID{Device: file.stat.Dev, Inode: file.stat.Ino}
+		o.Links, o.Names = &tree.ID{Device: file.stat.Dev, Inode: file.stat.Ino}, uint64(file.stat.Nlink)
 	}
 	switch kindOf(file.stat.Mode) {
 	case unix.S_IFDIR:
@@ -147,105 +147,4 @@ func (w *worker) share(o *outgoing) (bool, error) {
 		w.canShare.Store(false)
 	}
 	return files[0].Equal, nil
-}
-
-// sendContent stops at the size that the file had, so one that keeps growing cannot hold it up.
-func (w *worker) sendContent(ctx context.Context, o *outgoing) error {
-	// A file that is to be remembered always gets its seek, which waits for a write that is under way.
-	if o.Size > 0 && o.Size <= blockSize && o.stat.Blocks*512 >= o.Size && o.Stamp == nil {
-		return w.sendChunk(ctx, o, span{0, o.Size})
-	}
-	end := int64(0)
-	for chunk, err := range chunks(o.fd, span{0, o.Size}) {
-		if err != nil {
-			return o.wrap(err)
-		}
-		if err := w.sendHole(o, span{end, chunk.Offset - end}); err != nil {
-			return err
-		}
-		if err := w.sendChunk(ctx, o, chunk); err != nil {
-			return err
-		}
-		end = chunk.end()
-	}
-	return w.sendHole(o, span{end, o.Size - end})
-}
-
-func (w *worker) sendHole(o *outgoing, hole span) error {
-	if !o.Keep || hole.Length == 0 {
-		return nil
-	}
-	return w.tell(&request{Punch: &hole})
-}
-
-func (w *worker) sendChunk(ctx context.Context, o *outgoing, chunk span) error {
-	defer w.seenBytes.Add(chunk.Length)
-	// Only a pass within one process can be unverified, and then the content need not leave the kernel.
-	if !o.Keep && !w.Verify {
-		return w.send(ctx, &write{Span: chunk, source: &o.fd})
-	}
-	isSummed := o.sum != nil && chunk.Length == o.Size
-	// Asked first, so that both ends read at once.
-	if o.Keep && !isSummed {
-		if err := w.ask(&request{Compare: &chunk}); err != nil {
-			return err
-		}
-	}
-	content := w.buffer[:chunk.Length]
-	if err := readAt(o.fd, content, chunk.Offset); err != nil {
-		return o.wrap(err)
-	}
-	if !o.Keep {
-		return w.write(ctx, content, chunk.Offset)
-	}
-	ours := w.summer.ofBlocks(content)
-	if isSummed {
-		return w.writeDiffering(ctx, content, chunk.Offset, ours, []sum{*o.sum})
-	}
-	theirs, err := w.answer()
-	if err != nil {
-		return err
-	}
-	return w.writeDiffering(ctx, content, chunk.Offset, ours, theirs.Sums)
-}
-
-// writeDiffering sends each run of blocks that differ.
-func (w *worker) writeDiffering(ctx context.Context, content []byte, offset int64, ours, theirs []sum) error {
-	if len(theirs) != len(ours) {
-		return violation("it gave %d sums for %d blocks", len(theirs), len(ours))
-	}
-	for first := 0; first < len(ours); first++ {
-		next := first
-		for next < len(ours) && ours[next] != theirs[next] {
-			next++
-		}
-		if next > first {
-			if err := w.write(ctx, content[first*blockSize:min(next*blockSize, len(content))], offset+int64(first*blockSize)); err != nil {
-				return err
-			}
-		}
-		first = next
-	}
-	return nil
-}
-
-func (w *worker) write(ctx context.Context, data []byte, offset int64) error {
-	change := &write{Span: span{offset, int64(len(data))}, data: data}
-	if w.Verify {
-		change.Sum = w.summer.of(data)
-	}
-	return w.send(ctx, change)
-}
-
-func (w *worker) send(ctx context.Context, change *write) error {
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	if w.limiter != nil {
-		if err := w.limiter.WaitN(ctx, int(change.Span.Length)); err != nil {
-			return err
-		}
-	}
-	w.sent.Add(change.Span.Length)
-	return w.tell(&request{Write: change})
 }

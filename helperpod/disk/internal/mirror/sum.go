@@ -9,7 +9,7 @@ import (
 )
 
 // sum is the GMAC of some content, which takes a fraction of the time of SHA-256. Its key is new
-// for each pass, and neither key nor sums reach the users of a volume, so they cannot make two contents collide.
+// for each copy, and neither key nor sums reach the users of a volume, so they cannot make two contents collide.
 type sum [16]byte
 
 type sumKey [16]byte
@@ -27,17 +27,17 @@ func newSummer(key sumKey) (summer, error) {
 	return summer{gcm}, err
 }
 
-func (s summer) of(content []byte) *sum {
+func (s summer) of(content []byte) sum {
 	var nonce [12]byte
 	var out sum
 	s.gcm.Seal(out[:0], nonce[:], nil, content)
-	return &out
+	return out
 }
 
 func (s summer) ofBlocks(content []byte) []sum {
-	var sums []sum
+	sums := make([]sum, 0, len(content)/blockSize+1)
 	for block := range slices.Chunk(content, blockSize) {
-		sums = append(sums, *s.of(block))
+		sums = append(sums, s.of(block))
 	}
 	return sums
 }

@@ -71,7 +71,9 @@ func (d *Dir) Unlink(rel string) error {
 }
 
 func (d *Dir) unlink(op, rel string, flags int) error {
-	err := d.InParent(op, rel, func(parent int, name string) error { return unix.Unlinkat(parent, name, flags) })
+	err := d.InParent(op, rel, func(parent int, name string) error {
+		return DespiteProtection(parent, name, func() error { return unix.Unlinkat(parent, name, flags) })
+	})
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -108,7 +110,7 @@ func (d *Dir) renameIfVacant(from, to string) error {
 func (d *Dir) rename(from, to string, flags uint) error {
 	return d.InParent("rename to", to, func(toParent int, toName string) error {
 		return d.inParent(from, func(fromParent int, fromName string) error {
-			return unix.Renameat2(fromParent, fromName, toParent, toName, flags)
+			return DespiteProtection(fromParent, fromName, func() error { return unix.Renameat2(fromParent, fromName, toParent, toName, flags) })
 		})
 	})
 }

@@ -16,7 +16,7 @@ const maxPasses = 100
 // ErrStillWritten says that a tree fills up as fast as it is cleared.
 var ErrStillWritten = errors.New("a process keeps writing there")
 
-// Clear removes all that is below d. Others may change the tree meanwhile, or clear it too.
+// Clear removes all that is below d, whatever protects it. Others may change the tree meanwhile, or clear it too.
 func (d *Dir) Clear() error {
 	// Only the first pass is shared out, since it leaves the directories above those that it has handed over.
 	for pass, workers := 0, d.Workers(); pass < maxPasses; pass, workers = pass+1, 1 {
@@ -59,7 +59,11 @@ func (d *Dir) clearOnce(group *errgroup.Group) error {
 }
 
 func unlinkUnlessDir(parent *Dir, name string) (isDir bool, err error) {
-	if err = parent.Unlink(name); errors.Is(err, unix.EISDIR) {
+	err = parent.Unlink(name)
+	if mayBeProtected(err) && parent.unprotect() == nil {
+		err = parent.Unlink(name)
+	}
+	if errors.Is(err, unix.EISDIR) {
 		return true, nil
 	}
 	return false, err

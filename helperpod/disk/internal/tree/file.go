@@ -27,7 +27,11 @@ func (d *Dir) WriteFile(rel string, data []byte) error {
 	if err := d.Unlink(rel); err != nil {
 		return err
 	}
-	fd, err := d.OpenFd(rel, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	return d.write(rel, unix.O_CREAT|unix.O_EXCL, 0o600, data)
+}
+
+func (d *Dir) write(rel string, flags, mode uint64, data []byte) error {
+	fd, err := d.OpenFd(rel, unix.O_WRONLY|flags, mode)
 	if err != nil {
 		return err
 	}
@@ -40,6 +44,11 @@ func (d *Dir) WriteFile(rel string, data []byte) error {
 		}
 		return errors.Unwrap(err)
 	})
+}
+
+// OverwriteFile writes over the start of a file, durably. That takes no room, except on a filesystem that copies on write.
+func (d *Dir) OverwriteFile(rel string, data []byte) error {
+	return d.write(rel, unix.O_NONBLOCK, 0, data)
 }
 
 // ReplaceFile gives rel its new content whole or not at all, by way of the file scratch.

@@ -6,9 +6,12 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
 
+	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
 // partsAtOnce bounds the helpers of a pod with many claims.
@@ -39,6 +42,7 @@ func (f *Filler) Copy(ctx context.Context, w Work, pass Pass) (int64, error) {
 			if err != nil {
 				return fmt.Errorf("cannot copy %s from node %s to node %s: %w", part.Name, part.From.Node, w.Node, err)
 			}
+			f.tellNotKept(part, w.Node, copied)
 			tally.set(i, transfer.Progress{Copied: copied})
 			sent.Add(copied.Sent)
 			return nil
@@ -46,6 +50,12 @@ func (f *Filler) Copy(ctx context.Context, w Work, pass Pass) (int64, error) {
 	}
 	err := group.Wait()
 	return sent.Load(), err
+}
+
+func (f *Filler) tellNotKept(part Part, node string, copied task.Copied) {
+	if copied.NotKept != "" {
+		f.Events.Eventf(part.About, v1.EventTypeWarning, names.ReasonNotKept, "The copy in %s on node %s has all files, but lacks %s", part.Target.Base, node, copied.NotKept)
+	}
 }
 
 // Prepare starts the receivers that the same Copy would start first, so that it has less to wait for.

@@ -107,7 +107,7 @@ func (j *job) catchUp(ctx context.Context) error {
 	}
 	for before := int64(math.MaxInt64); ; {
 		sent, err := j.pass(ctx, whilePodsRun)
-		if dispatch.HasCause(err, task.NoRoom) {
+		if dispatch.HasCause(err, task.NoRoom, task.CannotKeep) {
 			return &fill.UnsuitedError{Err: err}
 		} else if err != nil {
 			return err

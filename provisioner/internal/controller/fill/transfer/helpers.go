@@ -23,10 +23,11 @@ type copying struct {
 	*Runner
 	Pass
 	// found are the helpers that an earlier Run has left at this pass.
-	found    []v1.Pod
-	session  string
-	keyName  string
-	progress progress
+	found      []v1.Pod
+	session    string
+	keyName    string
+	privileges task.Privileges
+	progress   progress
 }
 
 // helper is the part that one node has in a pass.
@@ -40,7 +41,7 @@ func (c *copying) onOneNode() helper {
 }
 
 func (c *copying) receiver() helper {
-	return helper{c.To.Node, task.Copy{To: &c.To.Held, Peer: &task.Peer{Session: c.session}, Final: c.Final}}
+	return helper{c.To.Node, task.Copy{To: &c.To.Held, Peer: &task.Peer{Session: c.session}, Final: c.Final, Privileges: c.privileges}}
 }
 
 func (c *copying) sender(address string) helper {
@@ -71,6 +72,12 @@ func (c *copying) findHelpers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A former leader's receiver shows what it was granted.
+	var granted task.Privileges
+	for _, pod := range pods {
+		granted |= copyOf(pod).Privileges
+	}
+	c.privileges = c.grants.add(c.Pass, granted)
 	if c.arePass(pods) {
 		c.found = pods
 		return nil

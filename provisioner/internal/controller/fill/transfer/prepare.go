@@ -8,14 +8,14 @@ import (
 
 // Prepare starts the receiver of a pass between two nodes, and returns once that runs.
 // It changes nothing until Run brings the sender, which then has one pod less to wait for.
-func (r *Runner) Prepare(ctx context.Context, pass Pass) (err error) {
+func (r *Runner) Prepare(ctx context.Context, pass Pass) error {
 	if pass.From.Node == pass.To.Node {
 		return nil
 	}
-	c := &copying{Runner: r, Pass: pass}
-	if err := c.findHelpers(ctx); err != nil {
-		return err
-	}
+	return r.withPrivileges(ctx, pass, func(c *copying) error { return c.startReceiver(ctx) })
+}
+
+func (c *copying) startReceiver(ctx context.Context) (err error) {
 	if c.keyName, err = c.ensureKey(ctx, c.JobID()); err != nil {
 		return err
 	}

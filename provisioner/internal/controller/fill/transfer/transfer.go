@@ -50,24 +50,28 @@ type Runner struct {
 	Dispatcher *dispatch.Dispatcher
 	// Owners take a job's key along when they are deleted.
 	Owners []metav1.OwnerReference
+
+	grants grants
 }
 
 // Run does one pass. After an error, the next pass resumes it. If ctx ends, the helpers go on.
 // A pass that failed on a node is a *dispatch.FaultError.
-func (r *Runner) Run(ctx context.Context, pass Pass) (task.Copied, error) {
-	c := &copying{Runner: r, Pass: pass}
-	if err := c.findHelpers(ctx); err != nil {
-		return task.Copied{}, err
-	}
-	defer c.reportProgress(ctx)()
-	if pass.From.Node != pass.To.Node {
-		return c.betweenNodes(ctx)
-	}
-	return c.run(ctx, c.onOneNode(), c.progress.ofReader)
+func (r *Runner) Run(ctx context.Context, pass Pass) (copied task.Copied, err error) {
+	err = r.withPrivileges(ctx, pass, func(c *copying) (err error) {
+		defer c.reportProgress(ctx)()
+		if pass.From.Node != pass.To.Node {
+			copied, err = c.betweenNodes(ctx)
+		} else {
+			copied, err = c.run(ctx, c.onOneNode(), c.progress.ofReader)
+		}
+		return err
+	})
+	return copied, err
 }
 
 // End removes a job's helpers and its key. Every job that has called Run calls it, however it ends.
 func (r *Runner) End(ctx context.Context, jobID string) error {
+	r.grants.forget(jobID)
 	helpers, err := r.helpersOf(ctx, jobID)
 	if err != nil {
 		return err
