@@ -140,10 +140,9 @@ func TestTargetStopsWhileThePodIsDown(t *testing.T) {
 	s.AwaitTaint(target, corev1.TaintNodeUnreachable, true)
 	release()
 
-	// It would be undone only after the helper's start timeout and another minute.
-	s.AwaitClaimEvent(w.claim(), "The move waits (Finishing)", "check the node's kubelet")
+	s.AwaitClaimEvent(w.claim(), "The move was undone")
+	w.awaitOn(source, 2)
 	start()
-	w.awaitOn(target, 2)
 }
 
 func TestSourceStopsWhileItsPodIsEvicted(t *testing.T) {

@@ -119,8 +119,8 @@ func (n *node) commit(h *task.Held) error {
 	}
 	defer v.close()
 	if v.Kind == "" {
-		// The helper that committed it may have died before it synced.
-		return b.ledger.Sync()
+		// A move asks again before it removes the old copy. The helper that committed it may have died before it synced.
+		return cmp.Or(v.checkPlaced(), b.ledger.Sync())
 	}
 	if v.Kind != task.Incoming || v.Attempt != h.Attempt {
 		return refuse(task.Superseded, "%s is not the copy of attempt %d of the job %s", v.path(), h.Attempt.Number, h.Attempt.Job)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/switcher"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -114,17 +115,9 @@ func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
 	if volume.IsMoving(pv) && pv.Annotations[names.Moving] != j.ID {
 		return v, fmt.Errorf("its PV is still held by the move %s", pv.Annotations[names.Moving])
 	}
-	removal, err := j.mover.Removal(pv)
-	if err != nil {
-		return v, fmt.Errorf("its directory could not be removed afterwards: %w", err)
-	}
-	if foreign := removal.Task.DeleteForeign; foreign != nil {
-		v.Source = task.Held{Location: task.Location{Volume: pv.Name, Base: foreign.Base, Dir: foreign.Dir}, Foreign: true}
-	} else {
-		v.Source = task.Held{Location: *removal.Task.Delete}
-	}
-	if other, use := j.cluster.UserOf(volume.DirectoryOf(pv, plan.From), pv.Name); use >= volume.Overlapping {
-		return v, fmt.Errorf("PV %s uses its directory too, and would be left without data; delete that PV", other.Name)
+	var err error
+	if _, v.Source, err = switcher.Locate(j.cluster, j.mover.Removal, pv); err != nil {
+		return v, err
 	}
 	bases, err := member.BasesOn(plan.To, plan.From)
 	if err != nil {
@@ -179,7 +172,7 @@ func (j *job) leaveTarget(ctx context.Context) error {
 	if j.Entry().Job.To == "" {
 		return nil
 	}
-	if err := j.letGo(ctx, func(move.Volume, move.Request) bool { return false }); err != nil {
+	if err := j.releasePVs(ctx, func(move.Volume, move.Request) bool { return false }); err != nil {
 		return err
 	}
 	if err := j.discardNewCopies(ctx); err != nil {

@@ -13,9 +13,11 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/switcher"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // retryAfter is how long a node that refused the data, or an evacuation that failed, is left alone.
@@ -28,9 +30,8 @@ type job struct {
 	fill    *fill.Filler
 	cluster *cluster.Cluster
 
-	hasTurn bool
-	// failingSince is when the errors began that keep the pods down.
-	failingSince time.Time
+	hasTurn  bool
+	failures switcher.Failures
 	// inTheWay is set by a later move that wants the disk of this one's old copy.
 	inTheWay atomic.Bool
 }
@@ -57,15 +58,18 @@ func (j *job) runPhase(ctx context.Context) error {
 	if reason := j.whyCancelled(); reason != "" {
 		return j.turnBack(ctx, reason, false)
 	}
+	if j.hasLostTarget() {
+		return j.turnBack(ctx, "node "+j.Entry().Job.To+" has stopped, and the pods are not kept waiting for it", true)
+	}
 	switch phase := j.Entry().Phase; phase {
 	case move.Checking:
 		return j.check(ctx)
 	case move.Copying:
 		return j.copyAhead(ctx)
 	case move.Stopping:
-		return j.unlessItLasts(ctx, j.stopPods(ctx))
+		return j.undoIfErrorPersists(ctx, j.stopPods(ctx))
 	case move.Finishing:
-		return j.unlessItLasts(ctx, j.finish(ctx))
+		return j.undoIfErrorPersists(ctx, j.finish(ctx))
 	case move.Switching:
 		return j.switchOver(ctx)
 	case move.Moved:
@@ -105,7 +109,18 @@ func (j *job) TellWaiting(eventType, cause string) {
 }
 
 // IsCancelled implements jobs.Worker.
-func (j *job) IsCancelled() bool { return j.whyCancelled() != "" }
+func (j *job) IsCancelled() bool { return j.whyCancelled() != "" || j.hasLostTarget() }
+
+// hasLostTarget holds only once the source is fenced. Until then, an undo could let a new pod write beside one that was deleted by force.
+func (j *job) hasLostTarget() bool {
+	e := j.Entry()
+	target := j.cluster.Node(e.Job.To)
+	if e.Phase != move.Finishing || target == nil {
+		return false
+	}
+	_, isDown := nodefit.DownSince(target)
+	return isDown
+}
 
 func (j *job) whyCancelled() string {
 	if e := j.Entry(); move.CanCancel(e.Phase) {
@@ -118,7 +133,7 @@ func (j *job) whyCancelled() string {
 func (j *job) enter(ctx context.Context, phase journal.Phase, change func(*move.Job)) error {
 	err := j.Enter(ctx, phase, change)
 	if err == nil {
-		j.failingSince = time.Time{}
+		j.failures = switcher.Failures{}
 	}
 	return err
 }

@@ -3,17 +3,14 @@ package mover
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 // turnBack decides against a move that is not committed.
@@ -31,19 +28,14 @@ func (j *job) undo(ctx context.Context) error {
 	if err := j.fill.Transfers.End(ctx, j.ID); err != nil {
 		return err
 	}
-	// A dead node must not keep the PVs parked: they could not even be released. A pod then waits for its directory,
-	// which cleanUp brings back. But a replaced provisioner's PV may have the kubelet make an empty one.
-	if err := j.unfence(ctx); err != nil && slices.ContainsFunc(job.Volumes, func(v move.Volume) bool { return v.Source.Foreign }) {
+	// If the directories cannot be put back now, cleanUp goes on trying.
+	if err := j.unfence(ctx); err != nil && !j.switchOf().CanUnparkFenced() {
 		return err
 	}
 	if !job.ParkedAt.IsZero() {
-		for i := range job.Volumes {
-			isBack := func(pv *v1.PersistentVolume) bool { return !volume.IsParked(pv) }
-			if err := j.swap(ctx, i, isBack, func(pv *v1.PersistentVolume) { pv.Spec.NodeAffinity = volume.Unpark(pv.Spec.NodeAffinity) }); err != nil {
-				return err
-			}
+		if err := j.switchOf().Unpark(ctx); err != nil {
+			return err
 		}
-		j.rebindClaims(ctx)
 	}
 	if err := j.enter(ctx, move.Undone, nil); err != nil {
 		return err
@@ -76,14 +68,8 @@ func (j *job) unfence(ctx context.Context) error {
 	if !job.Fenced {
 		return nil
 	}
-	err := loop.Each(job.Volumes, func(_ int, v move.Volume) error {
-		if _, err := j.fill.Do(ctx, job.From, j.attempt(), v.PV.Name, task.Task{Unfence: j.source(v)}); err != nil {
-			return fmt.Errorf("cannot put the directory of claim %s back on node %s, so the unfinished copy on node %s is kept: %w", v.Claim, job.From, job.To, err)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
+	if err := j.switchOf().Unfence(ctx); err != nil {
+		return fmt.Errorf("the unfinished copy on node %s is kept for now: %w", job.To, err)
 	}
 	return j.Update(ctx, func(e *move.Entry) { e.Job.Fenced = false })
 }
@@ -91,7 +77,7 @@ func (j *job) unfence(ctx context.Context) error {
 // cleanUp ends a move that was undone.
 func (j *job) cleanUp(ctx context.Context) error {
 	// A request that stayed would stop the pods again. A new one is for a new move.
-	if err := j.letGo(ctx, func(v move.Volume, r move.Request) bool { return r == v.Request && r.To != "" }); err != nil {
+	if err := j.releasePVs(ctx, func(v move.Volume, r move.Request) bool { return r == v.Request && r.To != "" }); err != nil {
 		return err
 	}
 	// While the source is out of reach, the unfinished copy may be all that is left.

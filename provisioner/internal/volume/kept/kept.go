@@ -59,10 +59,14 @@ func Record(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass, claim
 	default:
 		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.KeepDeleted, period.Format(length))
 	}
-	outlives := metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted) || pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain
-	if claim != nil && outlives {
+	if claim != nil && OutlivesClaim(pv) {
 		RememberClaim(pv, claim)
 	}
+}
+
+// OutlivesClaim says whether the PV records that its data is to stay when its claim is deleted.
+func OutlivesClaim(pv *v1.PersistentVolume) bool {
+	return metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted) || pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain
 }
 
 // Is says whether the PV is being kept, as opposed to retained by a person's or a class's choice.
@@ -92,24 +96,72 @@ func Begin(pv *v1.PersistentVolume, until string) {
 
 // KeepUntilPurged makes a PV that has a claimRef safe from that claim's deletion. One with a Retain of its own stays as it is.
 func KeepUntilPurged(pv *v1.PersistentVolume) {
-	if pv.Spec.PersistentVolumeReclaimPolicy != v1.PersistentVolumeReclaimRetain || Is(pv) {
+	if !hasPlainRetain(pv) {
 		Begin(pv, untilPurged)
 	}
+}
+
+func hasPlainRetain(pv *v1.PersistentVolume) bool {
+	return pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain && !Is(pv)
+}
+
+// IsRetainedByChoice says whether a person or a class has given the PV the policy Retain, whether or not it is also being kept.
+func IsRetainedByChoice(pv *v1.PersistentVolume) bool {
+	return hasPlainRetain(pv) || Is(pv) && metav1.HasAnnotation(pv.ObjectMeta, names.KeptRetained)
+}
+
+// OfferToPurge is KeepUntilPurged for a PV that purge must take even if it has a Retain of its own. Revive gives that back.
+func OfferToPurge(pv *v1.PersistentVolume) {
+	if hasPlainRetain(pv) {
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.KeptRetained, "true")
+	}
+	Begin(pv, untilPurged)
 }
 
 // Expire hands a kept PV over to be deleted. The time goes, so that a Retain that is set afterwards holds.
 func Expire(pv *v1.PersistentVolume) {
 	pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimDelete
 	delete(pv.Annotations, names.KeptUntil)
+	delete(pv.Annotations, names.KeptRetained)
 }
 
 // Revive makes a kept PV an ordinary one again.
 func Revive(pv *v1.PersistentVolume) {
+	retained := IsRetainedByChoice(pv)
 	Expire(pv)
 	delete(pv.Annotations, names.KeptFor)
+	if retained {
+		pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain
+	}
 }
 
 // Waits says whether the PV is kept and its claim is gone.
 func Waits(pv *v1.PersistentVolume) bool {
 	return Is(pv) && pv.Status.Phase == v1.VolumeReleased && HasBegun(pv)
+}
+
+// Inherit gives a PV the protection of another, whose data it now has. It takes none away.
+func Inherit(pv, from *v1.PersistentVolume) {
+	if IsRetainedByChoice(from) {
+		Revive(pv)
+		pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain
+	}
+	if period, set := from.Annotations[names.KeepDeleted]; set && !metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted) {
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.KeepDeleted, period)
+	}
+}
+
+// CheckSafe fails for a PV without a claim whose data may be on its way out, so that no claim may be given it.
+func CheckSafe(pv *v1.PersistentVolume) error {
+	period, err := Period(pv, nil)
+	// This holds from a claim's deletion until the controller, which may be down, has seen it.
+	isAboutToBeKept := err == nil && period > 0 && !HasBegun(pv)
+	switch {
+	case pv.DeletionTimestamp != nil:
+		return fmt.Errorf("PV %s is being deleted; once it is gone, look for its data with: kubectl anynode orphans", pv.Name)
+	case pv.Spec.PersistentVolumeReclaimPolicy != v1.PersistentVolumeReclaimRetain && !isAboutToBeKept:
+		return fmt.Errorf("PV %s has reclaim policy Delete, so its data may be on its way out. To save it if that has not begun, run this "+
+			`and try again: kubectl patch pv %[1]s -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`, pv.Name)
+	}
+	return nil
 }

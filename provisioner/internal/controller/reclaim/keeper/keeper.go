@@ -10,6 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
@@ -73,7 +75,7 @@ func (k *Keeper) reconcile(ctx context.Context, name string) error {
 
 func (k *Keeper) updateBound(ctx context.Context, pv *v1.PersistentVolume) error {
 	wanted := pv.DeepCopy()
-	// A volume that undelete is about to replace is marked while its claim still exists.
+	// The volume of a claim that is on its way out may be marked while that claim still exists.
 	if _, expires := kept.Until(pv); kept.Is(pv) && (expires || !kept.HasBegun(pv)) {
 		kept.Revive(wanted)
 	}
@@ -82,7 +84,18 @@ func (k *Keeper) updateBound(ctx context.Context, pv *v1.PersistentVolume) error
 	if err != nil || claim.UID != pv.Spec.ClaimRef.UID {
 		claim = nil
 	}
-	kept.Record(wanted, storageClass, claim)
+	kept.Record(wanted, storageClass, nil)
+	if claim != nil && kept.OutlivesClaim(wanted) && !kept.Remembers(wanted, claim) {
+		// The cache has no field managers.
+		live, err := k.cluster.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err == nil && live.UID == claim.UID {
+			claim = live
+		}
+		kept.RememberClaim(wanted, claim)
+	}
 	if equality.Semantic.DeepEqual(pv.Annotations, wanted.Annotations) {
 		return nil
 	}

@@ -1,0 +1,29 @@
+package switcher
+
+import (
+	"time"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+)
+
+// errorPatience is how long errors may keep the pods down before a switch is undone.
+const errorPatience = time.Minute
+
+// Failures watches the errors of a job whose pods are down.
+type Failures struct{ since time.Time }
+
+// CallForUndo is told how each try ended. It holds once errors have persisted, and at once for a full disk.
+// A mount that is left is no such error: undoing would let a new pod write beside the old one.
+func (f *Failures) CallForUndo(err error) bool {
+	switch {
+	case err == nil || dispatch.HasCause(err, task.StillMounted):
+		f.since = time.Time{}
+		return false
+	case dispatch.HasCause(err, task.NoRoom):
+		return true
+	case f.since.IsZero():
+		f.since = time.Now()
+	}
+	return time.Since(f.since) > errorPatience
+}
