@@ -6,6 +6,7 @@ import (
 	"path"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
@@ -16,7 +17,7 @@ import (
 func (s *session) orphansCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "orphans [NODE...]",
-		Short:             "List the volumes' directories that have no PV",
+		Short:             "List the volumes' directories that have no PV, and the copies that moves have left behind",
 		ValidArgsFunction: s.completeFrom(nodeNames),
 		RunE: func(command *cobra.Command, nodes []string) error {
 			found, err := s.survey(command.Context())
@@ -28,7 +29,10 @@ func (s *session) orphansCommand() *cobra.Command {
 				return err
 			}
 			complete := s.noteUnseen(found, scans)
-			orphans, err := rescue.Orphans(command.Context(), s.client, rescue.Directories(scans))
+			orphans, err := s.withLeftBehind(command.Context(), found, scans)
+			if err == nil {
+				orphans, err = rescue.Orphans(command.Context(), s.client, orphans)
+			}
 			if err == nil {
 				err = s.showOrphans(orphans)
 			}
@@ -45,35 +49,54 @@ func (s *session) orphansCommand() *cobra.Command {
 	return command
 }
 
-// findDirectory looks for a volume's name or path on the nodes of --node, or on all that could have it.
-// Once it is found, the other nodes get a moment to report a second one, and are then left out.
+// withLeftBehind returns the volumes that the scans found, and the copies of jobs that have ended.
+func (s *session) withLeftBehind(ctx context.Context, found *survey.Survey, scans []survey.Scan) ([]rescue.Directory, error) {
+	namespace := metav1.NamespaceAll
+	if deployment := found.Install.Deployment; deployment != nil {
+		namespace = deployment.Namespace
+	}
+	left, err := rescue.LeftBehind(ctx, s.client, namespace, rescue.Copies(scans))
+	return append(rescue.Directories(scans), left...), err
+}
+
 func (s *session) findDirectory(ctx context.Context, nameOrPath string) (*survey.Survey, rescue.Directory, error) {
-	found, err := s.survey(ctx)
+	found, scans, err := s.scanFor(ctx, nameOrPath)
 	if err != nil {
 		return nil, rescue.Directory{}, err
 	}
+	d, err := rescue.Pick(rescue.Directories(scans), nameOrPath)
+	return found, d, err
+}
+
+// scanFor looks for a volume's name or path on the nodes of --node, or on all that could have it.
+// Once it is found, the other nodes get a moment to report a second one, and are then left out.
+func (s *session) scanFor(ctx context.Context, nameOrPath string) (*survey.Survey, []survey.Scan, error) {
+	found, err := s.survey(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	nodes, err := found.Select(s.nodes)
 	if err != nil {
-		return nil, rescue.Directory{}, err
+		return nil, nil, err
 	}
 	if path.IsAbs(nameOrPath) {
 		nodes = found.NodesWithPath(nodes, path.Clean(nameOrPath))
 	}
 	running, err := s.startScans(ctx, found, nodes, task.Scan{Volumes: true})
 	if err != nil {
-		return nil, rescue.Directory{}, err
+		return nil, nil, err
 	}
 	scans := running.until(func(scan survey.Scan) bool {
-		_, err := rescue.Pick(rescue.Directories([]survey.Scan{scan}), nameOrPath)
+		one := []survey.Scan{scan}
+		_, err := rescue.Pick(append(rescue.Directories(one), rescue.Copies(one)...), nameOrPath)
 		return err == nil
 	}, lag)
 	running.abandon(errNotAwaited)
 	if scans = append(scans, running.rest()...); ctx.Err() != nil {
-		return nil, rescue.Directory{}, ctx.Err()
+		return nil, nil, ctx.Err()
 	}
 	s.noteUnseen(found, scans)
-	d, err := rescue.Pick(rescue.Directories(scans), nameOrPath)
-	return found, d, err
+	return found, scans, nil
 }
 
 // noteUnseen names each class, node or disk that could not be read.
@@ -92,11 +115,17 @@ func (s *session) noteUnseen(found *survey.Survey, scans []survey.Scan) (complet
 }
 
 // contents says what a directory in each state holds.
-var contents = map[task.State]string{task.Filled: "data", task.Empty: "empty", task.Unfinished: "unfinished", task.Deleting: "half deleted"}
+var contents = map[task.State]string{
+	task.Filled: "data", task.Empty: "empty", task.Unfinished: "unfinished", task.Deleting: "half deleted",
+	rescue.OldCopy: "old copy", rescue.UnfinishedCopy: "unfinished copy",
+}
 
 func (s *session) showOrphans(rows []rescue.Directory) error {
 	type row = rescue.Directory
 	for _, d := range rows {
+		if d.LeftBy != "" {
+			s.Note("A move or an import has left a copy of %s on node %s; remove it with: kubectl anynode purge %[1]s --node %[2]s", d.Volume, d.Node)
+		}
 		if d.TwinOf != "" {
 			s.Note("%s on node %s is an old copy of PV %s, or that PV's own directory on a shared filesystem; purge finds out which.", d.Path, d.Node, d.TwinOf)
 		}

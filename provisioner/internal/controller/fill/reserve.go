@@ -85,7 +85,7 @@ func (f *Filler) measure(ctx context.Context, w Work, part *Part) error {
 }
 
 func (f *Filler) collect(ctx context.Context, job dispatch.Job, part *Part) error {
-	outcome, err := f.await(ctx, job)
+	outcome, err := f.reserveOne(ctx, job, *part)
 	switch isAnswer := errors.As(err, new(*dispatch.FaultError)); {
 	case isAnswer && !dispatch.HasCause(err, task.Postponed, task.Busy):
 		return &UnsuitedError{fmt.Errorf("the node's disks cannot take %s: %w", part.Name, err)}

@@ -33,9 +33,13 @@ type Directory struct {
 	State     task.State `json:"state"`
 	// TwinOf is set by Orphans. It names a PV that has the same record in another place.
 	TwinOf string `json:"twinOf,omitempty"`
+	// LeftBy is the job whose copy this is. Its files may lie in the ledger, and Path is then the volume's.
+	LeftBy string `json:"leftBy,omitempty"`
 
 	node     *v1.Node
 	location task.Location
+	// held is set for a job's copy.
+	held *task.Held
 	// namesakes are the other volumes with data that were made for the same claim name. Pick sets them.
 	namesakes []string
 }
@@ -56,10 +60,16 @@ func Directories(scans []survey.Scan) []Directory {
 	return all
 }
 
+func tidy(nameOrPath string) string { return path.Clean(strings.TrimPrefix(nameOrPath, "pv/")) }
+
+func matching(all []Directory, nameOrPath string) []Directory {
+	wanted := tidy(nameOrPath)
+	return slices.DeleteFunc(slices.Clone(all), func(d Directory) bool { return d.Volume != wanted && d.Path != wanted })
+}
+
 // Pick returns the one directory with this PV name or path.
 func Pick(all []Directory, nameOrPath string) (Directory, error) {
-	wanted := path.Clean(strings.TrimPrefix(nameOrPath, "pv/"))
-	found := slices.DeleteFunc(slices.Clone(all), func(d Directory) bool { return d.Volume != wanted && d.Path != wanted })
+	wanted, found := tidy(nameOrPath), matching(all, nameOrPath)
 	switch len(found) {
 	case 0:
 		return Directory{}, fmt.Errorf("no disk has a record of %s; list what there is with: kubectl anynode orphans", wanted)

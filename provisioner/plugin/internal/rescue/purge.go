@@ -1,6 +1,7 @@
 package rescue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -56,6 +57,9 @@ func Purge(ctx context.Context, client kubernetes.Interface, runner survey.Runne
 	if err != nil {
 		return err
 	}
+	if err := h.proveSpare(ctx, runner, d); err != nil {
+		return cmp.Or(h.checkOrphan(d), err)
+	}
 	proven := sets.New[types.UID]()
 	for _, pv := range h.twinsOf(d) {
 		if err := h.proveDistinct(ctx, runner, d, pv); err != nil {
@@ -66,9 +70,9 @@ func Purge(ctx context.Context, client kubernetes.Interface, runner survey.Runne
 	_, err = runner.Wait(ctx, dispatch.Job{
 		Node:    d.Node,
 		Key:     "purge " + d.Volume,
-		Task:    task.Task{Delete: &d.location},
+		Task:    d.removal(),
 		Bases:   []task.Base{{Path: d.location.Base}},
-		Expires: true,
+		Expires: d.held == nil,
 		Check: func(ctx context.Context) error {
 			h, err := readHolders(ctx, client)
 			if err != nil {
