@@ -137,9 +137,17 @@ func (d *drive) order(name string, quota bool) *task.Create {
 	return &task.Create{Volume: name, Bases: []string{d.base}, Dir: "ns/" + name, Bytes: 4 * mi, Owner: 1000, Group: 1000, Mode: 0o2770, Quota: quota}
 }
 
+// create makes the volume, and fills it if it has a source.
 func (d *drive) create(c *task.Create) *task.Location {
 	d.Helper()
-	return &task.Location{Volume: c.Volume, Base: d.base, Dir: c.Dir, Disk: d.do(task.Task{Create: c}).Placement.Disk, Quota: c.Quota}
+	if c.Source != nil {
+		c.Reserve = &task.Reserve{}
+	}
+	location := c.LocationAt(*d.do(task.Task{Create: c}).Placement)
+	if c.Source != nil {
+		d.do(task.Task{Copy: &task.Copy{From: &task.Source{Volume: &task.Held{Location: *c.Source}}, To: &task.Held{Location: location}, Final: true}})
+	}
+	return &location
 }
 
 // fits appends to a file as a workload would, and says whether there was room.

@@ -66,6 +66,7 @@ func (c *creation) stage(b *base) (*volume, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	record.Needs = c.needs()
 	if err = b.ensureStagedDir(&record, c.Subvolume); err == nil {
 		err = b.ledger.Write(record)
 	}

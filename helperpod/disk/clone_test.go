@@ -12,10 +12,33 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
+// cloneOf returns the task that reserves a clone.
 func (m *machine) cloneOf(source *task.Location, volume, dir string) task.Task {
 	create := m.order(volume, dir)
-	create.Source = source
+	create.Source, create.Reserve = source, &task.Reserve{}
 	return task.Task{Create: create}
+}
+
+// reserved does the reservation of a clone, and returns the task that fills it.
+func (m *machine) reserved(clone task.Task) task.Task {
+	m.Helper()
+	from, to := task.Held{Location: *clone.Create.Source}, task.Held{Location: clone.Create.LocationAt(*m.do(clone).Placement)}
+	return task.Task{Copy: &task.Copy{From: &task.Source{Volume: &from}, To: &to, Final: true}}
+}
+
+func TestCreateWithASourceMustBeAReservation(t *testing.T) {
+	m := newMachine(t, "/a")
+	clone := m.cloneOf(m.volume("src", "/a", "src", "file"), "pv", "d")
+	clone.Create.Reserve = nil
+	m.refuses(clone, task.Invalid)
+}
+
+func TestReservationOfACloneCanBeCutAtAnyStep(t *testing.T) {
+	setUp := func(m *machine) task.Task { return m.cloneOf(m.volume("src", "/a", "src", "file"), "pv", "d") }
+	atEveryStep(t, setUp, func(m *machine, cut task.Task) {
+		m.do(m.reserved(cut))
+		m.holds("/a", ".anynode/volumes/pv", ".anynode/volumes/src", "d", "d/file", "src", "src/file")
+	})
 }
 
 func TestCloneNeedsItsSource(t *testing.T) {
@@ -46,18 +69,18 @@ func TestCloneNeedsNoRoomOnlyWhereItCanShareBlocks(t *testing.T) {
 func TestFinishedCloneIsNotCopiedAgain(t *testing.T) {
 	m := newMachine(t, "/a")
 	source := m.volume("src", "/a", "src", "file")
-	m.do(m.cloneOf(source, "pv", "d"))
+	m.do(m.reserved(m.cloneOf(source, "pv", "d")))
 	m.write("/a/d/file", "changed")
 	m.do(task.Task{Delete: source})
 	defer m.keeps("/")()
-	m.do(m.cloneOf(source, "pv", "d"))
+	m.do(m.reserved(m.cloneOf(source, "pv", "d")))
 }
 
 func TestCloneOfASourceDeletedMeanwhileIsNotPlaced(t *testing.T) {
 	m := newMachine(t, "/a")
 	source := m.volume("src", "/a", "src", "file", "sub/file")
 	m.before("copy", func() { m.other().do(task.Task{Delete: source}) })
-	m.fails(m.cloneOf(source, "pv", "d"), task.NoRecord)
+	m.fails(m.reserved(m.cloneOf(source, "pv", "d")), task.NoRecord)
 	m.holds("/a")
 }
 
@@ -69,7 +92,7 @@ func TestHalfMadeCloneIsPrunedButNotWhileItIsCopied(t *testing.T) {
 		m.other().refuses(prune, task.NotEmpty)
 		panic(crash{})
 	})
-	m.survives(m.cloneOf(source, "pv", "d"))
+	m.survives(m.reserved(m.cloneOf(source, "pv", "d")))
 	equal(t, "state", m.scan()[0].State, task.Unfinished)
 	m.do(prune)
 	m.holds("/a", ".anynode/volumes/src", "src", "src/file")
@@ -87,7 +110,7 @@ func TestTwoHelpersMakeOneWholeClone(t *testing.T) {
 		second, staging := m.other(), make(chan struct{})
 		second.before("rename to /a/.anynode/volumes/pv", func() { close(staging) })
 		helpers.Go(func() {
-			if result := second.run(clone).Results[0]; !result.Done {
+			if result := second.run(second.reserved(clone)).Results[0]; !result.Done {
 				t.Errorf("the second helper got %+v", result)
 			}
 		})
@@ -95,7 +118,7 @@ func TestTwoHelpersMakeOneWholeClone(t *testing.T) {
 		// This waits until the second helper has let go of the base path.
 		m.other().run()
 	})
-	m.do(clone)
+	m.do(m.reserved(clone))
 	helpers.Wait()
 	equal(t, "clone", m.snapshot("/a/d"), m.snapshot("/a/src"))
 	equal(t, "volumes", len(m.scan()), 2)
@@ -107,7 +130,7 @@ func TestCloneReadsNothingThroughASwappedInSymlink(t *testing.T) {
 		source := m.volume("src", "/a", "src", "sub/file")
 		m.write("/outside/file", "secret")
 		m.before("copy to /a/.anynode/tmp/pv/sub/file", func() { m.swapForSymlink(swapped, "/outside"+strings.TrimPrefix(swapped, "/a/src/sub")) })
-		m.do(m.cloneOf(source, "pv", "d"))
+		m.do(m.reserved(m.cloneOf(source, "pv", "d")))
 		content, err := os.ReadFile(m.at("/a/d/sub/file"))
 		m.check(err)
 		equal(t, "content", string(content), "data of sub/file")

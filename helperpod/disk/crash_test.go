@@ -49,7 +49,7 @@ var interruptible = map[string]struct {
 		func(m *machine) task.Task {
 			source := m.volume("src", "/a", "src", "x/f")
 			m.check(os.Link(m.at("/a/src/x/f"), m.at("/a/src/g")))
-			return m.cloneOf(source, "pv", "ns/d")
+			return m.reserved(m.cloneOf(source, "pv", "ns/d"))
 		},
 		[]string{".anynode/volumes/pv", ".anynode/volumes/src", "ns", "ns/d", "ns/d/g", "ns/d/x", "ns/d/x/f", "src", "src/g", "src/x", "src/x/f"},
 	},
@@ -69,7 +69,7 @@ func TestTaskCanBeCutAtAnyStepAndRepeated(t *testing.T) {
 			atEveryStep(t, c.setUp, func(m *machine, cut task.Task) {
 				m.do(cut)
 				m.holds("/a", c.want...)
-				if cut.Create != nil {
+				if cut.Create != nil || cut.Copy != nil {
 					equal(m, "mode", m.stat("/a/ns/d").Mode().Perm(), 0o777)
 				}
 				if cut.Resize != nil {
@@ -132,11 +132,14 @@ func TestAnyRunOfCrashesSettlesAndSparesLiveVolumes(t *testing.T) {
 			for i := range 4 {
 				create := m.order(fmt.Sprint("pv", i), fmt.Sprint(random.IntN(2), "/d", i))
 				if random.IntN(2) == 0 {
-					create.Source = live
+					create.Source, create.Reserve = live, &task.Reserve{}
 				}
 				crashOften(task.Task{Create: create})
 				location := m.create(create)
 				if create.Source != nil {
+					fill := m.reserved(task.Task{Create: create})
+					crashOften(fill)
+					m.do(fill)
 					equal(t, "clone", m.snapshot(filepath.Join(location.Base, location.Dir)), m.snapshot("/a/0/live"))
 				}
 				crashOften(task.Task{Resize: &task.Resize{Location: *location, Bytes: 2 * gi}})

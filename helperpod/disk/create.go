@@ -23,6 +23,8 @@ type creation struct {
 	faults []task.Fault
 	// original is set for a clone whose source is on this node.
 	original *original
+	// promises has the results of promised, by device.
+	promises map[string]task.Size
 }
 
 func (n *node) create(create *task.Create) task.Result {

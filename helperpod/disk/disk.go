@@ -79,7 +79,7 @@ func Run(request task.Request, options Options) task.Answer {
 // actions has a row for each kind of task.
 var actions = map[task.Kind]func(*node, task.Task) task.Result{
 	task.KindCreate: func(n *node, t task.Task) task.Result { return n.create(t.Create) },
-	task.KindClone:  func(n *node, t task.Task) task.Result { return n.clone(t.Create) },
+	task.KindClone:  func(n *node, t task.Task) task.Result { return n.reserveBesideSource(t.Create) },
 	task.KindResize: func(n *node, t task.Task) task.Result { return result(t.Resize.Base, n.resize(t.Resize)) },
 	task.KindDelete: func(n *node, t task.Task) task.Result { return result(t.Delete.Base, n.remove(t.Delete, n.delete)) },
 	task.KindPrune:  func(n *node, t task.Task) task.Result { return result(t.Prune.Base, n.remove(t.Prune, prune)) },

@@ -188,7 +188,9 @@ func TestCloneAndSnapshotKeepAttributesAndFlags(t *testing.T) {
 		m.write("/a/ns/d/table", "rows")
 		m.plant()
 		want := m.carried("/a/ns/d")
-		clone := m.create(m.cloneOf(&m.from.Location, "clone", "clone").Create)
+		fill := m.reserved(m.cloneOf(&m.from.Location, "clone", "clone"))
+		m.do(fill)
+		clone := fill.Copy.To
 		equal(t, "the clone", m.carried(clone.Base+"/clone"), want)
 		m.do(m.snapshotOf(&m.from.Location))
 		equal(t, "the snapshot", m.carried("/a"+snapshotDir), want)

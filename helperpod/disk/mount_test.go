@@ -143,7 +143,7 @@ func TestReadOnlyDiskSaysSoAndTheOtherServes(t *testing.T) {
 		equal(t, "disk", m.run().Disks[0].Fault, &want)
 
 		m.addTmpfs("/rw", "size=1m")
-		m.do(m.cloneOf(location, "copy", "copy"))
+		m.do(m.reserved(m.cloneOf(location, "copy", "copy")))
 		m.holds("/rw", ".anynode/volumes/copy", "copy", "copy/file")
 	})
 }
@@ -196,9 +196,16 @@ func TestCloneThatCannotFitIsNotBegun(t *testing.T) {
 
 func TestCloneThatFillsTheDiskIsTakenBack(t *testing.T) {
 	onRealMounts(t, func(m *machine) {
-		m.addTmpfs("/a", "size=1m,nr_inodes=16")
-		source := m.volume("src", "/a", "src", "1", "2", "3", "4", "5")
-		m.refuses(m.cloneOf(source, "pv", "d"), task.NoRoom)
+		m.addTmpfs("/a", "size=1m")
+		source := m.volume("src", "/a", "src")
+		m.addTmpfs("/tight", "size=1m")
+		m.write("/a/src/1", strings.Repeat("x", 600<<10))
+		clone := m.cloneOf(source, "pv", "d")
+		clone.Create.Bases = []string{"/tight"}
+		fill := m.reserved(clone)
+		m.write("/tight/neighbour", strings.Repeat("x", 600<<10))
+		m.fails(fill, task.NoRoom)
+		m.holds("/tight", "neighbour")
 	})
 }
 

@@ -17,31 +17,23 @@ type original struct {
 	err error
 }
 
-// clone reserves a disk by what the source holds. Unless the task is to stop there, it then copies.
-func (n *node) clone(create *task.Create) task.Result {
-	from := &task.Source{Volume: &task.Held{Location: *create.Source}}
-	order := *create
-	order.Reserve = &task.Reserve{}
-	if create.Reserve != nil {
-		order.Reserve.Attempt = create.Reserve.Attempt
+// reserveBesideSource measures a source on this node, and reserves a disk by what that holds.
+func (n *node) reserveBesideSource(create *task.Create) task.Result {
+	if create.Reserve == nil {
+		return result("", refuse(task.Invalid, "a create with a source must be a reservation"))
 	}
+	order := *create
+	order.Reserve = new(*create.Reserve)
 	c := &creation{Create: &order, node: n, original: &original{}}
 	var s *source
-	if s, c.original.err = n.openSource(from); c.original.err == nil {
+	if s, c.original.err = n.openSource(&task.Source{Volume: &task.Held{Location: *create.Source}}); c.original.err == nil {
 		c.original.device = s.volume.base.fs.Device
 		order.Reserve.Needs, c.original.err = n.sizeOf(s)
 		s.dir.Close()
 	}
 	reserved := c.result()
-	if !reserved.Done {
-		return reserved
-	}
-	if reserved.Size = order.Reserve.Needs; create.Reserve != nil {
-		return reserved
-	}
-	to := create.LocationAt(*reserved.Placement)
-	if copied := n.copy(&task.Copy{From: from, To: &task.Held{Location: to}, Final: true}); !copied.Done {
-		return copied
+	if reserved.Done {
+		reserved.Size = order.Reserve.Needs
 	}
 	return reserved
 }
@@ -71,7 +63,7 @@ var reflinking = []string{"bcachefs", "btrfs", "xfs", "zfs"}
 
 // fitsUnshared says whether a copy has room without reflinks, which only trying shows to work.
 func (c *creation) fitsUnshared(b *base) bool {
-	return c.Reserve == nil || c.Reserve.Needs.Bytes <= b.fs.Free
+	return c.Reserve == nil || c.hasBytesBeside(b, c.promised(b))
 }
 
 // checkRoomForCopy keeps a copy that cannot fit from filling the disk under its neighbours at every try.
@@ -80,16 +72,20 @@ func (c *creation) checkRoomForCopy(b *base) error {
 	if c.Reserve == nil {
 		return nil
 	}
-	needs := c.Reserve.Needs
-	if free := b.fs.FreeInodes; free > 0 && needs.Files >= free {
-		return refuse(task.NoRoom, "%s has %d free inodes, and the copy has %d files", b.path, free, needs.Files).
+	needs, promised := c.Reserve.Needs, c.promised(b)
+	if !c.hasInodesBeside(b, promised) {
+		return refuse(task.NoRoom, "%s has %d free inodes, and the copy has %d files", b.path, max(b.fs.FreeInodes-promised.Files, 0), needs.Files).
 			advise("remove files from that filesystem, or add a disk with more inodes")
 	}
 	mayShare := c.original != nil && c.original.device == b.fs.Device && slices.Contains(reflinking, b.fs.Type)
 	if c.fitsUnshared(b) || mayShare {
 		return nil
 	}
-	return refuse(task.NoRoom, "%s has %s free, which is %s short of the %s that the copy takes",
-		b.path, placement.Human(b.fs.Free), placement.Human(needs.Bytes-b.fs.Free), placement.Human(needs.Bytes)).
+	free, beside := max(b.fs.Free-promised.Bytes, 0), ""
+	if promised.Bytes > 0 {
+		beside = " beside the " + placement.Human(promised.Bytes) + " that other copies have yet to write"
+	}
+	return refuse(task.NoRoom, "%s has %s free%s, which is %s short of the %s that the copy takes",
+		b.path, placement.Human(free), beside, placement.Human(needs.Bytes-free), placement.Human(needs.Bytes)).
 		advise("free that much, or add a disk")
 }

@@ -110,7 +110,7 @@ func TestSnapshotIsNoVolumeButReservesRoomAndOutlivesItsSource(t *testing.T) {
 
 	m.do(task.Task{Delete: &snapshot.Snapshot.Of})
 	equal(t, "volumes", len(m.scan()), 0)
-	m.do(m.cloneOf(&taken.Location, "restored", "restored"))
+	m.do(m.reserved(m.cloneOf(&taken.Location, "restored", "restored")))
 	equal(t, "files", m.snapshot("/a/restored"), want)
 }
 

@@ -64,7 +64,7 @@ var kinds = []kindRow{
 		return needs{bases: t.Create.Bases, capabilities: toCreate, quota: t.Create.Quota}
 	}},
 	{KindClone, func(t Task) bool { return t.Create != nil && t.Create.Source != nil }, func(t Task) needs {
-		return needs{volumes: []Location{*t.Create.Source}, bases: t.Create.Bases, capabilities: toCopy, quota: t.Create.Quota}
+		return needs{volumes: []Location{*t.Create.Source}, bases: t.Create.Bases, capabilities: toCreate, quota: t.Create.Quota}
 	}},
 	{KindResize, func(t Task) bool { return t.Resize != nil }, func(t Task) needs {
 		return needs{volumes: []Location{t.Resize.Location}, quota: t.Resize.Quota}

@@ -53,7 +53,7 @@ type Create struct {
 	// Subvolume makes the directory a subvolume, if its filesystem is btrfs.
 	Subvolume bool `json:"subvolume,omitempty"`
 
-	// Source makes the new volume a copy of another on the same node. With Reserve it is only measured.
+	// Source is a volume on the same node, which is measured in place of Reserve.Needs. The result has its Size.
 	Source *Location `json:"source,omitempty"`
 	// Reserve leaves the volume unfinished, for a Copy to fill.
 	Reserve *Reserve `json:"reserve,omitempty"`

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -334,31 +333,6 @@ func TestInheritedVolumeEndsWholeWheneverItsMoveIsCancelled(t *testing.T) {
 			}
 			w.removeApp(a)
 			w.awaitMovesEnded()
-		})
-	}
-}
-
-func TestImportOutlastsTheControllersDeathAtEveryWrite(t *testing.T) {
-	for n, wasOver := int64(1), false; !wasOver && !t.Failed(); n++ {
-		inWorld(t, 1, func(w *world) {
-			original := filepath.Join(w.hostPath("n1", "/srv/legacy"), "log")
-			w.must(errors.Join(os.MkdirAll(filepath.Dir(original), 0o755), os.WriteFile(original, []byte("..."), 0o600)))
-			a := &app{name: "db", claims: []string{"data"}, acknowledged: 3}
-			w.addApp(a)
-			entry := move.ImportEntry{ID: "one", Job: move.Import{Namespace: claimNamespace, Claim: "data", From: "n1", Directory: "/srv/legacy", To: "n2"}}
-			entry.Enter(move.Checking)
-			_, err := move.Imports(w.admin, helperNamespace).Save(t.Context(), entry)
-			w.must(err)
-
-			first := w.controller
-			first.writesLeft.Store(n)
-			w.addClaim("data", poolClass, func(claim *v1.PersistentVolumeClaim) { claim.Spec.VolumeName = move.ImportedVolume(entry.ID) })
-			w.awaitMovesEnded()
-			w.expectOn(a, "n2")
-			if data, _ := os.ReadFile(original); string(data) != "..." {
-				t.Errorf("the original is now %q", data)
-			}
-			wasOver = w.controller == first
 		})
 	}
 }

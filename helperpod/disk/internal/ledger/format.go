@@ -35,6 +35,8 @@ type Record struct {
 	Quota    bool       `json:"quota,omitempty"`
 	// Project is the quota's id on XFS and ext4. The directory has it too, but its owner can change that.
 	Project uint32 `json:"project,omitempty"`
+	// Needs is the size of a copy's source. It counts only while the copy is in tmp.
+	Needs task.Size `json:"needs,omitzero"`
 
 	// Kind is empty for a plain volume. A record that has one belongs to the job of its Attempt.
 	Kind    task.RecordKind `json:"kind,omitempty"`
