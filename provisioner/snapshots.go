@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/snapshotter"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
@@ -25,7 +26,8 @@ func (c *controllers) addSnapshots() error {
 }
 
 // sourceGuards keep a deleted claim's volume for the copies that were asked of it.
-func (c *controllers) sourceGuards() (guards []reclaim.Guard) {
+func (c *controllers) sourceGuards() []reclaim.Guard {
+	guards := []reclaim.Guard{clone.Guard{Cluster: c.cluster}.Check}
 	if api := c.snapshotAPI(); api != nil {
 		guards = append(guards, snapshotter.Guard{API: *api, View: c.cluster.View}.Check)
 	}

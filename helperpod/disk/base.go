@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
@@ -76,7 +77,7 @@ func (n *node) locate(l *task.Location) (*base, error) {
 		return nil, notMounted(l.Base)
 	}
 	n.lock()
-	if err := b.checkPresent(); err != nil {
+	if err := cmp.Or(n.checkNotMisplaced(b, l.Disk), b.checkPresent()); err != nil {
 		return nil, err
 	}
 	if b.is(l.Disk) {
@@ -85,5 +86,20 @@ func (n *node) locate(l *task.Location) (*base, error) {
 	if err := b.checkSamePlace(l.Disk); err != nil {
 		return nil, err
 	}
-	return nil, refuse(task.OtherDisk, "%s does not have the disk id %s", b.path, l.Disk.ID)
+	return nil, refuse(task.OtherDisk, "%s does not have the disk id %s", b.path, l.Disk.ID).
+		advise("put the volume's disk back; kubectl anynode disks says if it is at another base path")
+}
+
+// checkNotMisplaced says where the disk is, if another base path of the request has it and b does not. The node must be locked.
+func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
+	if b.err != nil || b.is(disk) {
+		return nil
+	}
+	for _, other := range n.bases {
+		if other.err == nil && other.is(disk) {
+			return refuse(task.OtherDisk, "the disk that belongs at %s is now at %s", b.path, other.path).
+				advise("mount it at its old place again, and name each drive by its UUID in /etc/fstab")
+		}
+	}
+	return nil
 }

@@ -37,7 +37,7 @@ func (b *base) describe() task.Disk {
 		Damaged: b.ledger.Damaged(), EnforcesQuota: b.enforcesQuota,
 	}
 	for record := range b.ledger.Records() {
-		disk.Reserved = placement.Add(disk.Reserved, record.Bytes)
+		disk.Reserved = placement.Add(disk.Reserved, record.Reserved())
 	}
 	return disk
 }

@@ -73,7 +73,7 @@ func (b *base) listHeld() []task.HeldRecord {
 func (b *base) heldRecord(record ledger.Record) task.HeldRecord {
 	held := task.HeldRecord{
 		Held: task.Held{Location: b.locationOf(record), Attempt: record.Attempt, Foreign: record.Foreign},
-		Kind: record.Kind, Claim: record.Claim, Bytes: record.Bytes, Taken: task.Taken{Name: record.Taken.Name},
+		Kind: record.Kind, Claim: record.Claim, Bytes: record.Bytes, Taken: task.Taken{Name: record.Taken.Name, Holds: record.Taken.Holds},
 	}
 	if isWhole, _ := b.dir.Has(ledger.Held.Path(record)); isWhole {
 		held.Taken = record.Taken

@@ -12,6 +12,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/btrfs"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/placement"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -153,7 +154,7 @@ func (s *snapshotting) reserve(needs task.Size, from *source) error {
 		return cmp.Or(err, unrecorded(s.base, s.Of.Volume))
 	}
 	c := &creation{node: s.node, original: &original{device: s.base.fs.Device}, Create: &task.Create{
-		Bytes: s.record.Bytes, Overcommit: s.Overcommit, Reserve: &task.Reserve{Needs: needs},
+		Bytes: s.record.Reserved(), Overcommit: s.Overcommit, Reserve: &task.Reserve{Needs: needs},
 	}}
 	if err := cmp.Or(c.checkUsable(s.base), c.checkRoomForCopy(s.base)); err != nil {
 		return err
@@ -171,6 +172,8 @@ func (s *snapshotting) takeAtomically(from *source) error {
 	if err := cmp.Or(from.dir.CheckNoMounts(), checkNotNested(from)); err != nil {
 		return err
 	}
+	s.node.unlock()
+	s.measure(from.dir, quickCount)
 	if err := s.reserve(task.Size{}, from); err != nil {
 		return err
 	}
@@ -184,6 +187,27 @@ func (s *snapshotting) takeAtomically(from *source) error {
 	}
 	return s.finish(task.Atomic, at)
 }
+
+// quickCount is how many files are counted ahead of a snapshot that should take no time.
+const quickCount = 100_000
+
+var errTooManyFiles = errors.New("there are too many files to count")
+
+// measure notes what the snapshot holds. If the tree cannot be counted within the limit, the record stays as it is.
+func (s *snapshotting) measure(dir *tree.Dir, limit int) {
+	bytes, _, err := dir.Count(func() error {
+		if limit--; limit < 0 {
+			return errTooManyFiles
+		}
+		return nil
+	})
+	if err == nil {
+		s.setHolds(bytes)
+	}
+}
+
+// setHolds counts a block for the snapshot's own directory, so that an empty one does not reserve its volume's size.
+func (s *snapshotting) setHolds(bytes int64) { s.record.Taken.Holds = placement.Add(bytes, 4096) }
 
 func checkNotNested(from *source) error {
 	if nested, err := btrfs.HasNested(from.dir); !nested {

@@ -4,6 +4,7 @@ package disk
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ func (s *snapshotting) takeByCopy(from *source) error {
 	copier := &copier{snapshot: s, from: from, to: v}
 	method, err := copier.run()
 	if err == nil {
+		// The source may have grown or shrunk since it was measured.
+		s.measure(v.dir, math.MaxInt)
 		err = v.dir.SyncFilesystem()
 	}
 	if err == nil {
@@ -55,6 +58,7 @@ func (s *snapshotting) stageCopy(from *source) (*volume, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.setHolds(needs.Bytes)
 	s.node.load()
 	v, err := s.openUnfinished()
 	if err != nil {

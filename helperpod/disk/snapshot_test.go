@@ -105,13 +105,31 @@ func TestSnapshotIsNoVolumeButReservesRoomAndOutlivesItsSource(t *testing.T) {
 	equal(t, "method", taken.Taken.Method, task.CopiedIdle)
 	third := m.order("third", "third")
 	third.Overcommit = 1
-	m.refuses(task.Task{Create: third}, task.NoRoom)
+	refusal := m.run(task.Task{Create: third}).Results[0].Faults[0]
+	if refusal.Cause != task.NoRoom || !strings.Contains(refusal.Detail, "snapshots hold") || !strings.Contains(refusal.Remedy, "delete snapshots") {
+		t.Errorf("the refusal is %+v", refusal)
+	}
 	m.refuses(task.Task{Delete: &taken.Location}, task.Busy)
 
 	m.do(task.Task{Delete: &snapshot.Snapshot.Of})
 	equal(t, "volumes", len(m.scan()), 0)
 	m.do(m.reserved(m.cloneOf(&taken.Location, "restored", "restored")))
 	equal(t, "files", m.snapshot("/a/restored"), want)
+}
+
+func TestSnapshotsReserveWhatTheyHoldAndRememberTheirVolumesSize(t *testing.T) {
+	m := newMachine(t, "/a")
+	m.facts["/a"].Size = 2 * gi
+	snapshot := snapshotOfFiles(m)
+	snapshot.Snapshot.Overcommit = 1
+	m.write("/a/d/large", strings.Repeat("x", 1<<20))
+	for _, name := range []string{"first", "second", "third"} {
+		snapshot.Snapshot.Attempt.Job = name
+		taken := m.do(snapshot).Held[0]
+		equal(t, "size", taken.Bytes, gi)
+		equal(t, "reserved mebibytes", taken.Reserved()>>20, 1)
+	}
+	equal(t, "reserved mebibytes in all", m.run(task.Task{Scan: &task.Scan{}}).Disks[0].Reserved>>20, 1024+3)
 }
 
 func TestCopyOfAVolumeThatChangesIsRefusedOrMarked(t *testing.T) {

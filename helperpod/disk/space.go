@@ -31,8 +31,12 @@ func (n *node) neighbours(b *base) iter.Seq2[*ledger.Ledger, ledger.Record] {
 func (n *node) reservations(b *base, volume string) placement.Candidate {
 	c := b.figures()
 	for in, record := range n.neighbours(b) {
-		if in != b.ledger || record.Volume != volume {
-			c.Reserved = placement.Add(c.Reserved, record.Bytes)
+		if in == b.ledger && record.Volume == volume {
+			continue
+		}
+		c.Reserved = placement.Add(c.Reserved, record.Reserved())
+		if record.Kind == task.SnapshotRecord {
+			c.BySnapshots = placement.Add(c.BySnapshots, record.Reserved())
 		}
 	}
 	return c

@@ -1,9 +1,12 @@
 package task
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Snapshot saves a volume as it is now, in the ledger of its base path. The record is named after the
-// attempt's job, and reserves the volume's size. A Source can read it, and a Discard removes it.
+// attempt's job, and reserves what it holds. A Source can read it, and a Discard removes it.
 //
 // Its result has the snapshot as its one Held record, also if an earlier task has taken it.
 // Without Copy, a volume that is no btrfs subvolume gives a result with none.
@@ -56,7 +59,13 @@ type Taken struct {
 	Name   string    `json:"name"`
 	At     time.Time `json:"at,omitzero"`
 	Method Method    `json:"method,omitempty"`
+	// Holds is how many bytes the files take, which is what the snapshot reserves. The record's own size is that of its
+	// volume, which a restore needs. Where Holds is zero, as it is in an earlier release's record, that size is reserved.
+	Holds int64 `json:"holds,omitempty"`
 }
+
+// Reserved is what the record takes of its filesystem's room for reservations.
+func (r HeldRecord) Reserved() int64 { return cmp.Or(r.Taken.Holds, r.Bytes) }
 
 // Method is how a snapshot was taken, and so how far it can be trusted.
 type Method string

@@ -76,6 +76,7 @@ func (s *session) showSnapshots(rows []rescue.Snapshot) error {
 		{Title: "NODE", Cell: func(r row) string { return r.Node }},
 		{Title: "DISK", Cell: func(r row) string { return r.BasePath }, Wide: true},
 		{Title: "SIZE", Cell: func(r row) string { return console.Bytes(r.Bytes) }},
+		{Title: "HOLDS", Cell: func(r row) string { return when(!r.IsLost(), console.Bytes(r.ReservedBytes)) }},
 		{Title: "TAKEN", Cell: func(r row) string { return when(r.Method != "", r.TakenAt.UTC().Format(time.RFC3339)) }},
 		{Title: "METHOD", Cell: func(r row) string { return string(r.Method) }, Wide: true},
 		{Title: "STATE", Cell: func(r row) string { return string(r.State) }},

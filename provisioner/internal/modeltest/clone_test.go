@@ -194,6 +194,23 @@ func TestDeletedCloneLetsGoOfItsSource(t *testing.T) {
 	})
 }
 
+func TestCloneOfATerminatingClaimIsMadeBeforeTheVolumeGoes(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		source := w.addSource()
+		stopPod := w.deleteSourceUnderAPod()
+		w.copiesPaused = true
+		w.addClaim("copy", plainClass, cloning("source"), on("n2"))
+		w.pass(5 * time.Second)
+		stopPod()
+		w.awaitEvent(source.Name, "[StillWanted]", time.Minute)
+		w.kill()
+		w.copiesPaused = false
+		w.startController()
+		w.expectCopyOn("copy", "n2")
+		w.awaitGone(source, time.Minute)
+	})
+}
+
 func TestCloneOfAnUnfitSourceIsRefusedWithoutAHelper(t *testing.T) {
 	for want, stage := range map[string]func(*world){
 		"it does not exist in namespace shop": func(*world) {},
@@ -201,10 +218,6 @@ func TestCloneOfAnUnfitSourceIsRefusedWithoutAHelper(t *testing.T) {
 		"it has 2Gi, and this claim asks for": func(w *world) { w.addSource(gibibytes(2)) },
 		"anynode did not make its volume": func(w *world) {
 			w.editVolume(w.addSource().Name, func(pv *v1.PersistentVolume) { delete(pv.Annotations, names.Format) })
-		},
-		"it is being deleted": func(w *world) {
-			w.addSource(func(claim *v1.PersistentVolumeClaim) { claim.Finalizers = []string{"kubernetes.io/pvc-protection"} })
-			w.deleteClaim("source")
 		},
 		// A claim can name a PV that belongs to somebody else.
 		"the clone starts once it is": func(w *world) {

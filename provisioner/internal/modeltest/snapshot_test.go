@@ -166,9 +166,7 @@ func TestSnapshotThatCannotBeTakenSaysWhy(t *testing.T) {
 		"[NoRoom]": func(w *snapshotWorld) {
 			w.nodes["n1"].bays[basePaths[0]].size = 10 << 30
 			w.addClass("tight", map[string]string{"paths": basePaths[0], "overcommit": "1"}, nil)
-			w.provision("large", "tight", on("n1"), gibibytes(4))
-			w.addSnapshot("fits", "large", "")
-			w.awaitSnapshot("fits")
+			w.provision("large", "tight", on("n1"), gibibytes(9))
 			w.addSnapshot("nightly", "large", "")
 		},
 	} {

@@ -6,6 +6,7 @@ const (
 	ClaimMetadata = "anynode.io/claim-metadata"
 	KeptFor       = "anynode.io/kept-for"
 	KeptUntil     = "anynode.io/kept-until"
+	Ephemeral     = "anynode.io/ephemeral"
 )
 
 // Reasons of the events about kept volumes.

@@ -22,6 +22,8 @@ type Candidate struct {
 	Size, Free int64
 	NoInodes   bool
 	Reserved   int64
+	// BySnapshots is the part of Reserved that snapshots have.
+	BySnapshots int64
 	// Siblings counts the volumes of the new volume's group.
 	Siblings int
 }
@@ -60,7 +62,7 @@ func (c Candidate) refuse(create *task.Create) *task.Fault {
 // CheckNotFull refuses a filesystem that is out of bytes or inodes.
 func (c Candidate) CheckNotFull() *task.Fault {
 	if c.Free <= 0 {
-		return c.fault(task.NoRoom, "has none of its "+Human(c.Size)+" free")
+		return c.noRoom("has none of its " + Human(c.Size) + " free")
 	}
 	if c.NoInodes {
 		return c.fault(task.NoRoom, "has no free inodes")
@@ -83,7 +85,17 @@ func (c Candidate) CheckReservation(bytes int64, overcommit float64) *task.Fault
 		// Rounded, the two sizes would read as if the volume fitted.
 		needs = Human(bytes-left) + " more than that"
 	}
-	return c.fault(task.NoRoom, fmt.Sprintf("has %s of %s left to reserve, and the volume needs %s", Human(left), Human(limit), needs))
+	return c.noRoom(fmt.Sprintf("has %s of %s left to reserve, and the volume needs %s", Human(left), Human(limit), needs))
+}
+
+// noRoom tells of the snapshots, since no list of volumes shows them, and deleting one is easier than adding a disk.
+func (c Candidate) noRoom(predicate string) *task.Fault {
+	if c.BySnapshots == 0 {
+		return c.fault(task.NoRoom, predicate)
+	}
+	fault := c.fault(task.NoRoom, predicate+", while snapshots hold "+Human(c.BySnapshots)+" there")
+	fault.Remedy = "delete snapshots (list them with kubectl anynode snapshots), free other space, or ask for less"
+	return fault
 }
 
 func (c Candidate) fault(cause task.Cause, predicate string) *task.Fault {

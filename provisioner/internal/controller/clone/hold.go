@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
@@ -25,13 +26,14 @@ func (s *Source) hold(ctx context.Context, c *cluster.Cluster) error {
 	}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := c.Client.CoreV1().PersistentVolumeClaims(s.Claim.Namespace).Get(ctx, s.Claim.Name, metav1.GetOptions{})
-		switch {
-		case err != nil:
-			return err
-		case live.UID == s.Claim.UID && isHeld(live):
+		if apierrors.IsNotFound(err) {
 			return nil
-		case live.UID != s.Claim.UID || live.DeletionTimestamp != nil:
-			return errors.New("it is being deleted")
+		} else if err != nil {
+			return err
+		}
+		// A claim that is being deleted takes no new finalizer. The Guard then keeps its volume.
+		if live.UID != s.Claim.UID || live.DeletionTimestamp != nil || isHeld(live) {
+			return nil
 		}
 		return c.PatchClaim(ctx, live, func(claim *v1.PersistentVolumeClaim) {
 			claim.Finalizers = append(claim.Finalizers, names.CloneSourceFinalizer)

@@ -20,9 +20,11 @@ import (
 
 // Source is the volume or the snapshot that a claim is filled from.
 type Source struct {
-	// Claim is nil if the source is a snapshot, and otherwise Snapshot is empty.
-	Claim    *v1.PersistentVolumeClaim
-	Snapshot string
+	// Claim is nil if no pod can use the source: it is a snapshot, or a volume whose claim has gone.
+	Claim *v1.PersistentVolumeClaim
+	// One of these two is set.
+	ClaimName string
+	Snapshot  string
 	// CopiedInUse marks a snapshot whose files may be from different moments.
 	CopiedInUse bool
 
@@ -32,10 +34,10 @@ type Source struct {
 
 // String names the source in a message.
 func (s *Source) String() string {
-	if s.Claim == nil {
+	if s.Snapshot != "" {
 		return "snapshot " + s.Snapshot
 	}
-	return "claim " + s.Claim.Name
+	return "claim " + s.ClaimName
 }
 
 func (s *Source) tree() transfer.Source {
@@ -65,15 +67,20 @@ func Find(ctx context.Context, c *cluster.Cluster, snapshots *snapshot.Client, c
 	return source, nil
 }
 
+var errNotBound = errors.New("it is not Bound; the clone starts once it is")
+
 func findClaim(c *cluster.Cluster, claim *v1.PersistentVolumeClaim) (*Source, error) {
-	original := c.Claim(cache.NewObjectName(claim.Namespace, SourceName(claim)))
-	if original == nil {
-		return nil, errSourceGone(claim)
-	}
+	name := cache.NewObjectName(claim.Namespace, SourceName(claim))
 	// The PV must name the claim in turn: anybody can write another's PV into a claim of their own.
-	pv := c.Volume(original.Spec.VolumeName)
-	if !volume.IsBoundTo(pv, original) || original.Status.Phase != v1.ClaimBound {
-		return nil, errors.New("it is not Bound; the clone starts once it is")
+	pv := c.VolumeAt(name, claim.CreationTimestamp)
+	if pv == nil && c.Claim(name) == nil {
+		return nil, errSourceGone(claim)
+	} else if pv == nil {
+		return nil, errNotBound
+	}
+	original := c.ClaimOf(pv)
+	if original != nil && original.Status.Phase != v1.ClaimBound {
+		return nil, errNotBound
 	}
 	if !volume.IsNative(pv) {
 		return nil, errors.New("anynode did not make its volume; copy the data with a pod that mounts both claims")
@@ -89,7 +96,7 @@ func findClaim(c *cluster.Cluster, claim *v1.PersistentVolumeClaim) (*Source, er
 	if err != nil {
 		return nil, err
 	}
-	return &Source{Claim: original, Node: node, Location: v.Location}, nil
+	return &Source{Claim: original, ClaimName: name.Name, Node: node, Location: v.Location}, nil
 }
 
 func checkFits(size *resource.Quantity, claim *v1.PersistentVolumeClaim) error {

@@ -27,6 +27,9 @@ const undecided = "undecided"
 // Period returns how long the PV's data is to outlive its claim. The class decides if it says
 // anything. If it is silent, or nil because it is gone, the PV's own annotation does.
 func Period(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass) (time.Duration, error) {
+	if isEphemeral(pv) {
+		return 0, nil
+	}
 	if storageClass != nil {
 		if length, set, err := class.KeepDeleted(storageClass); set || err != nil {
 			return length, err
@@ -50,6 +53,9 @@ func Period(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass) (time
 // Record writes on the PV what must outlast its class and its claim, either of which may be nil.
 // A PV whose data goes with its claim gets nothing.
 func Record(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass, claim *v1.PersistentVolumeClaim) {
+	if claim != nil {
+		markIfEphemeral(pv, storageClass, claim)
+	}
 	switch length, err := Period(pv, storageClass); {
 	case err != nil && metav1.HasAnnotation(pv.ObjectMeta, names.KeepDeleted): // A mistake takes no protection away.
 	case err != nil:

@@ -47,6 +47,8 @@ type Snapshot struct {
 	Node      string `json:"node"`
 	BasePath  string `json:"basePath"`
 	Bytes     int64  `json:"bytes"`
+	// ReservedBytes is what its files take. Bytes is the size of its volume.
+	ReservedBytes int64 `json:"reservedBytes,omitempty"`
 	// TakenAt and Method are missing until it is complete.
 	TakenAt time.Time   `json:"takenAt,omitzero"`
 	Method  task.Method `json:"method,omitempty"`
@@ -155,7 +157,7 @@ func (o *objects) found(node *v1.Node, held task.HeldRecord) Snapshot {
 	s := Snapshot{
 		Handle: held.Volume, Namespace: held.Claim.Namespace, Name: held.Taken.Name, Claim: held.Claim.Name,
 		Node: node.Name, BasePath: held.Base, Bytes: held.Bytes, TakenAt: held.Taken.At, Method: held.Taken.Method,
-		node: node, record: held, contents: o.at[place{held.Volume, held.Disk.ID}], awaiting: o.awaiting[held.Volume],
+		ReservedBytes: held.Reserved(), node: node, record: held, contents: o.at[place{held.Volume, held.Disk.ID}], awaiting: o.awaiting[held.Volume],
 	}
 	if len(s.contents) == 0 {
 		s.State = Unlisted

@@ -112,10 +112,10 @@ func (s Scan) countRecords(row *Disk) {
 		if !slices.Contains(row.Paths, held.Base) {
 			continue
 		}
-		row.ReservedBytes += held.Bytes
+		row.ReservedBytes += held.Reserved()
 		if held.Kind == task.SnapshotRecord {
 			row.Snapshots = append(row.Snapshots, held.Volume)
-			row.SnapshotBytes += held.Bytes
+			row.SnapshotBytes += held.Reserved()
 		}
 	}
 }
