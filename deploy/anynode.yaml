@@ -107,6 +107,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # A node that holds data gets the annotations that keep autoscalers from removing it.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -261,6 +265,7 @@ spec:
             - --helper-service-account=anynode-helper
             - --helper-start-timeout=2m
             - --move-grace-period=10m
+            - --protect-nodes=true
             - --helper-label=kuma.io/sidecar-injection=disabled
             - --helper-label=sidecar.istio.io/inject=false
             - --helper-annotation=consul.hashicorp.com/connect-inject=false

@@ -17,7 +17,7 @@ func TestTheControllerCannotWritePodsElsewhereOrReadSecrets(t *testing.T) {
 			return verb != "get" && verb != "list" && verb != "watch"
 		})
 		for _, resource := range rule.Resources {
-			if writes && !slices.Contains([]string{"events", "pods/eviction", "storageclasses"}, resource) && !strings.HasPrefix(resource, "persistentvolume") {
+			if writes && !slices.Contains([]string{"events", "nodes", "pods/eviction", "storageclasses"}, resource) && !strings.HasPrefix(resource, "persistentvolume") {
 				t.Errorf("%s can be written cluster-wide", resource)
 			}
 		}
@@ -70,6 +70,22 @@ func TestClaimsAndPodsCanBeDeletedOnlyWithNodeLoss(t *testing.T) {
 		flagged := slices.ContainsFunc(objects, func(o object) bool { return strings.Contains(o.text, "--recreate-on-node-loss=true") })
 		if deletes != want || flagged != want {
 			t.Errorf("with %q, the right is given: %t, and the flag: %t", values, deletes, flagged)
+		}
+	}
+}
+
+func TestNodesCanBePatchedOnlyWithProtectNodes(t *testing.T) {
+	for values, want := range map[string][]string{"": {"get", "list", "watch", "patch"}, "protectNodes: false": {"get", "list", "watch"}} {
+		objects := render(t, values)
+		var verbs []string
+		for _, rule := range find[rbacv1.ClusterRole](t, objects, "ClusterRole", "anynode").Rules {
+			if slices.Contains(rule.Resources, "nodes") {
+				verbs = append(verbs, rule.Verbs...)
+			}
+		}
+		flagged := slices.ContainsFunc(objects, func(o object) bool { return strings.Contains(o.text, "--protect-nodes=true") })
+		if !slices.Equal(verbs, want) || flagged != slices.Contains(want, "patch") {
+			t.Errorf("with %q, the controller may %v nodes, and has the flag: %t", values, verbs, flagged)
 		}
 	}
 }

@@ -28,7 +28,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`tolerations: [{effect: NoSchedule}]`:                     "key",
 		`tolerations: [{key: a, tolerationSeconds: 5}]`:           "effect",
 		`forbiddenTaints: ["a=b:NoSchedule"]`:                     "forbiddenTaints",
-		`goneGracePeriod: 1d`:                                     "goneGracePeriod",
+		`goneGracePeriod: 1M`:                                     "goneGracePeriod",
 		`classes: [{reclaimPolicy: Recycle}]`:                     "reclaimPolicy",
 		`classes: [{isDefault: true}]`:                            "isDefault",
 		`classes: [{parameters: {path: /mnt}}]`:                   `unknown parameter "path"`,

@@ -21,11 +21,14 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/hung"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/metrics"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/mountlog"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/usage"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/nodeloss"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/orphan"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/protect"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision/nodepick"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/reassign"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim/keeper"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim/rebind"
@@ -69,8 +72,10 @@ func (c *controllers) addFeatures() error {
 		c.add(nodepick.NewPinnedPods(c.cluster, c.inventories.Classes)),
 		c.add(clone.NewFinalizers(c.cluster)),
 		c.add(resize.New(c.inventories, c.dispatcher, c.events)),
+		c.add(reassign.New(c.cluster, c.dispatcher)),
 		c.addCapacity(),
 		c.addNodeLoss(),
+		c.addNodeProtection(),
 		c.add(hung.NewWatcher(c.inventories, c.dispatcher, c.events), nil),
 		c.addMoves(),
 		c.addSnapshots(),
@@ -98,6 +103,10 @@ func (c *controllers) build(ctx context.Context, mayStart func() error) (err err
 		Replica: replica, MayStart: mayStart,
 	})
 	c.transfers = &transfer.Runner{Client: c.cluster.Client, Namespace: c.namespace, Dispatcher: c.dispatcher, Owners: c.owners}
+	history := mountlog.Config{Namespace: c.namespace, Owners: c.owners, GracePeriod: c.options.goneGracePeriod}
+	if err := c.add(mountlog.New(ctx, c.cluster, c.dispatcher, history)); err != nil {
+		return err
+	}
 	if err := c.addVolumes(ctx); err != nil {
 		return err
 	}
@@ -181,6 +190,13 @@ func (c *controllers) addNodeLoss() error {
 		return nodeloss.WarnOfClasses(c.cluster, c.events)
 	}
 	return c.add(nodeloss.New(c.cluster, c.events, c.options.goneGracePeriod))
+}
+
+func (c *controllers) addNodeProtection() error {
+	if !c.options.protectNodes {
+		return nil
+	}
+	return c.add(protect.New(c.cluster, c.dispatcher, protect.Config{Namespace: c.namespace, Takeover: c.options.takeover, Snapshots: c.snapshotAPI()}))
 }
 
 func (c *controllers) addCapacity() error {

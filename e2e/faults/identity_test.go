@@ -52,14 +52,14 @@ func TestMountPointInRAMIsNoDisk(t *testing.T) {
 	only := func(edits ...harness.ClassEdit) string {
 		return s.Class(append(edits, harness.Parameter("paths", base), onNodes(node))...)
 	}
-	strict := only(harness.Parameter("requireMount", "true"))
+	strict := only()
 	s.Claim("strict", strict, harness.Size("100Gi"))
 	s.AwaitClaimEvent("strict", base, "in RAM")
 	if state := checked(s, node, base); !strings.Contains(state, "no disk is mounted") {
 		t.Errorf("check says %q", state)
 	}
 
-	s.Claim("lax", only())
+	s.Claim("lax", only(harness.Parameter("requireMount", "false")))
 	s.AwaitClaimEvent("lax", base, "is in RAM")
 	s.AwaitBound("lax")
 }

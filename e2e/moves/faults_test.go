@@ -24,10 +24,13 @@ func (w writer) holdPodsDown() (mount string, release func()) {
 	return mount, release
 }
 
+// anyMedium lets a tmpfs stand in for a small disk on one node alone.
+var anyMedium = harness.Parameter("requireMount", "false")
+
 func TestTargetFillsUpWhileThePodIsDown(t *testing.T) {
 	s := harness.Shared(t)
 	s.Tmpfs(target, "volumes", "size=4m")
-	w := startWriter(s, "app", s.Class())
+	w := startWriter(s, "app", s.Class(anyMedium))
 	mount, release := w.holdPodsDown()
 	s.Sh(source, `head -c 8M /dev/urandom >"$1/file"`, mount)
 	release()
@@ -42,7 +45,7 @@ func TestSourceWithNoBlockLeftMovesOnceOneIsFreed(t *testing.T) {
 	harness.Slow(t)
 	s := harness.Shared(t)
 	s.Tmpfs(source, "volumes", "size=2m")
-	volume := s.Provision("data", s.Class(), source)
+	volume := s.Provision("data", s.Class(anyMedium), source)
 	s.Sh(source, `echo data >"$1/file"; ! cat /dev/zero >"$1/filler"`, volume.Path)
 	s.ExpectPlugin(1, args("move", "data", "--to", target, "--yes"), "was not moved", "no space left")
 

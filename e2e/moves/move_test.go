@@ -72,7 +72,7 @@ func TestMoveToAnotherDriveWaitsForTheLastMount(t *testing.T) {
 func TestMoveThatCannotWorkStopsNoPod(t *testing.T) {
 	s := harness.Shared(t)
 	s.Tmpfs(target, "volumes", "size=2m")
-	w := startWriter(s, "app", s.Class())
+	w := startWriter(s, "app", s.Class(anyMedium))
 	pod := s.AwaitWorkload(w.Workload).UID
 	s.Sh(source, `head -c 4M /dev/urandom >"$1/file"`, w.data().Path)
 

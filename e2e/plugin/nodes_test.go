@@ -135,7 +135,7 @@ func TestPluginChecksEachNodeBeforeAndAfterInstalling(t *testing.T) {
 
 	s.ExpectPlugin(0, []string{"check", harness.NoSchedule}, "/var/lib/anynode", "ok")
 	s.Class(harness.Parameter("requireMount", "true"))
-	t.Log(s.ExpectPlugin(1, []string{"check", harness.NoSchedule}, "sets requireMount").Stdout)
+	t.Log(s.ExpectPlugin(1, []string{"check", harness.NoSchedule}, "no disk is mounted").Stdout)
 }
 
 func TestPluginRemovesItsHelperWhenInterrupted(t *testing.T) {

@@ -13,8 +13,9 @@ import (
 // base is one base path of the request.
 type base struct {
 	*store
-	path  string
-	known []task.Identity
+	path     string
+	known    []task.Identity
+	sighting *task.Sighting
 
 	// A Scan with Probe sets these.
 	probeErr      error

@@ -61,13 +61,18 @@ func (c *creation) setAttributes(v *volume) error {
 // stage gives the volume a directory in tmp, and then its record. The caller closes it.
 func (c *creation) stage(b *base) (*volume, error) {
 	record, err := b.ledger.Read(c.Volume)
-	if errors.Is(err, fs.ErrNotExist) {
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if isNew {
 		record = c.record()
 	} else if err != nil {
 		return nil, err
 	}
 	record.Needs = c.needs()
 	if err = b.ensureStagedDir(&record, c.Subvolume); err == nil {
+		if isNew && c.needsPrivateDir(b) {
+			record.Dir = c.privateDir()
+		}
+		c.dir = record.Dir
 		err = b.ledger.Write(record)
 	}
 	if err != nil {

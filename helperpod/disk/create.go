@@ -25,6 +25,8 @@ type creation struct {
 	original *original
 	// promises has the results of promised, by device.
 	promises map[string]task.Size
+	// dir is where the volume is on the base path that has it.
+	dir string
 }
 
 func (n *node) create(create *task.Create) task.Result {
@@ -92,8 +94,10 @@ func (c *creation) run() *base {
 func (c *creation) rank(begun, fresh []*base) []*base {
 	var order []*base
 	var candidates []placement.Candidate
+	mounts := c.node.mounts()
 	for _, b := range slices.Concat(begun, fresh) {
-		switch err := cmp.Or(c.node.checkVacant(b, c.Dir, c.Volume), c.checkUsable(b)); {
+		wrongDisk := asError(c.MountRule().Refusal(b.path, mounts))
+		switch err := cmp.Or(c.checkVacant(b), c.checkUsable(b)); {
 		case causeOf(err) == task.Occupied:
 			// Another disk would hide that two claims ask for one directory.
 			c.failOn(b, c.explainOccupied(b, err))
@@ -102,6 +106,8 @@ func (c *creation) rank(begun, fresh []*base) []*base {
 			c.passOver(b, err)
 		case slices.Contains(begun, b):
 			order = append(order, b)
+		case wrongDisk != nil:
+			c.passOver(b, wrongDisk)
 		case c.checkRoomForCopy(b) != nil:
 			c.passOver(b, c.checkRoomForCopy(b))
 		default:
@@ -152,7 +158,7 @@ func (c *creation) progressOn(b *base) (progress, error) {
 	if err := b.checkNotEnded(c.attempt()); err != nil {
 		return untouched, err
 	}
-	v, err := b.openVolume(c.Volume, c.Dir)
+	v, err := b.openVolume(c.Volume, c.recordedDir(b))
 	if errors.Is(err, fs.ErrNotExist) {
 		return untouched, nil
 	} else if err != nil {
@@ -175,6 +181,7 @@ func (c *creation) progressOn(b *base) (progress, error) {
 		return untouched, refuse(task.Occupied, "%s was begun with another size or quota setting", b.dir.Path(v.Dir)).
 			advise("create the claim again")
 	case v.isPlaced():
+		c.dir = v.Dir
 		// The helper that placed it may have died before it synced.
 		return finished, b.dir.Sync(path.Dir(v.Dir))
 	}
@@ -210,6 +217,7 @@ func (c *creation) placement(b *base) *task.Placement {
 		Base:          slices.Index(c.Bases, b.path),
 		Disk:          b.identity(),
 		BesideSibling: severalDisks && c.siblingsOn(b) > 0,
-		InMemory:      b.kind().InMemory(),
+		InMemory:      c.node.mountOf(b).InMemory(),
+		Private:       c.dir != c.Dir,
 	}
 }

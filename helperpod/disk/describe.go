@@ -19,7 +19,7 @@ func (n *node) describe() []task.Disk {
 	}
 	disks := make([]task.Disk, len(n.bases))
 	for i, b := range n.bases {
-		disks[i] = b.describe()
+		disks[i] = n.describeBase(b)
 		err := cmp.Or(n.checkAvailable(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.probeErr)
 		if err != nil {
 			disks[i].Fault = faultOf(b.path, err)
@@ -28,23 +28,16 @@ func (n *node) describe() []task.Disk {
 	return disks
 }
 
-func (b *base) describe() task.Disk {
+func (n *node) describeBase(b *base) task.Disk {
 	if b.err != nil {
 		return task.Disk{}
 	}
-	disk := task.Disk{
-		Identity: b.identity(), Device: b.fs.Device, Type: b.fs.Type, System: b.fs.System, Size: b.fs.Size, Free: b.fs.Free,
-		Damaged: b.ledger.Damaged(), EnforcesQuota: b.enforcesQuota,
-	}
+	disk := n.mountOf(b)
+	disk.Size, disk.Free, disk.Damaged, disk.EnforcesQuota = b.fs.Size, b.fs.Free, b.ledger.Damaged(), b.enforcesQuota
 	for record := range b.ledger.Records() {
 		disk.Reserved = placement.Add(disk.Reserved, record.Reserved())
 	}
 	return disk
-}
-
-// kind returns what says which kind of filesystem the base path is on.
-func (b *base) kind() task.Disk {
-	return task.Disk{Identity: task.Identity{Root: b.fs.Root}, Type: b.fs.Type, System: b.fs.System}
 }
 
 // checkAvailable fails for a base path that nothing may be written to. The node must be loaded.

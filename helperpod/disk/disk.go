@@ -81,6 +81,7 @@ var actions = map[task.Kind]func(*node, task.Task) task.Result{
 	task.KindCreate: func(n *node, t task.Task) task.Result { return n.create(t.Create) },
 	task.KindClone:  func(n *node, t task.Task) task.Result { return n.reserveBesideSource(t.Create) },
 	task.KindResize: func(n *node, t task.Task) task.Result { return result(t.Resize.Base, n.resize(t.Resize)) },
+	task.KindAssign: func(n *node, t task.Task) task.Result { return result(t.Assign.Base, n.assign(t.Assign)) },
 	task.KindDelete: func(n *node, t task.Task) task.Result { return result(t.Delete.Base, n.remove(t.Delete, n.delete)) },
 	task.KindPrune:  func(n *node, t task.Task) task.Result { return result(t.Prune.Base, n.remove(t.Prune, prune)) },
 	task.KindDeleteForeign: func(n *node, t task.Task) task.Result {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/freezer"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/fstab"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -26,6 +27,7 @@ type node struct {
 	// notAfter is that of the request.
 	notAfter time.Time
 	options  Options
+	fstab    fstab.Table
 	pause    freezer.Pause
 }
 
@@ -44,13 +46,14 @@ type store struct {
 
 func openNode(request task.Request, options Options) *node {
 	n := &node{notAfter: request.NotAfter, options: options}
+	n.fstab = n.readFstab(request)
 	hung := probeAll(len(request.Bases), options.Hangs)
 	for i, b := range request.Bases {
 		s := &store{err: hangs(b.Path)}
 		if !hung[i] {
 			s = n.openStore(i, b.Path, options)
 		}
-		n.bases = append(n.bases, &base{path: b.Path, known: slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path)), store: s})
+		n.bases = append(n.bases, &base{path: b.Path, known: slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path)), sighting: b.Sighting, store: s})
 	}
 	slices.SortFunc(n.stores, func(a, b *store) int {
 		return cmp.Or(cmp.Compare(a.id.Device, b.id.Device), cmp.Compare(a.id.Inode, b.id.Inode))

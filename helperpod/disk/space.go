@@ -57,7 +57,7 @@ func (c *creation) siblingsOn(b *base) (count int) {
 }
 
 func (b *base) figures() placement.Candidate {
-	return placement.Candidate{Path: b.path, NotAMount: b.kind().WhyNotAMount(), Size: b.fs.Size, Free: b.fs.Free, NoInodes: b.fs.NoInodes}
+	return placement.Candidate{Path: b.path, Size: b.fs.Size, Free: b.fs.Free, NoInodes: b.fs.NoInodes}
 }
 
 // checkCountable fails if some of the records on b's filesystem are out of

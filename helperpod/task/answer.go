@@ -44,6 +44,8 @@ type Placement struct {
 	BesideSibling bool `json:"besideSibling,omitempty"`
 	// InMemory says that the filesystem is RAM, which a restart of the node empties.
 	InMemory bool `json:"inMemory,omitempty"`
+	// Private says that the directory is below PrivateDir.
+	Private bool `json:"private,omitempty"`
 }
 
 // Fault is one reason why a task failed.
@@ -70,7 +72,7 @@ const (
 	NoRoom Cause = "NoRoom"
 	// HoldsSibling: the filesystem has a sibling, and the task requires spreading.
 	HoldsSibling Cause = "HoldsSibling"
-	// SystemDisk: the base path is on the system disk or in RAM, and the task requires a mount.
+	// SystemDisk: the base path is on the system disk or in RAM, which the task's MountRule forbids.
 	SystemDisk Cause = "SystemDisk"
 	// Unmounted: the base path has lost its id, and its place in its filesystem has changed.
 	Unmounted Cause = "Unmounted"
@@ -114,6 +116,8 @@ type Disk struct {
 	Damaged []string `json:"damaged,omitempty"`
 	// EnforcesQuota is known only after a Scan with Probe.
 	EnforcesQuota bool `json:"enforcesQuota,omitempty"`
+	// Expected is the sign, if there is one, that a path on the system disk should have a disk of its own.
+	Expected string `json:"expected,omitempty"`
 }
 
 // InMemory says whether the filesystem is RAM.
@@ -125,10 +129,10 @@ func (d Disk) InMemory() bool {
 // Systems keep their mount points in RAM, as /mnt/disks is, so RAM counts only if somebody has mounted it at this very path.
 func (d Disk) WhyNotAMount() string {
 	switch {
-	case d.System:
-		return "is on the system disk"
 	case d.InMemory() && d.Root != "/":
 		return "is a directory in RAM (" + d.Type + "), not a mounted disk"
+	case d.System:
+		return "is on the system disk"
 	}
 	return ""
 }

@@ -81,6 +81,8 @@ type Reserve struct {
 	Attempt Attempt `json:"attempt,omitzero"`
 	// Needs comes from an Estimate. A disk with less free is passed over.
 	Needs Size `json:"needs,omitzero"`
+	// Leaves is set for a move, which must not end on a less lasting medium than its source has.
+	Leaves Medium `json:"leaves,omitempty"`
 }
 
 // Held is a volume, or a copy of one, that a job works on.

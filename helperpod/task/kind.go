@@ -10,6 +10,7 @@ const (
 	KindCreate        Kind = "create"
 	KindClone         Kind = "clone"
 	KindResize        Kind = "resize"
+	KindAssign        Kind = "assign"
 	KindDelete        Kind = "delete"
 	KindPrune         Kind = "prune"
 	KindDeleteForeign Kind = "deleteForeign"
@@ -69,6 +70,7 @@ var kinds = []kindRow{
 	{KindResize, func(t Task) bool { return t.Resize != nil }, func(t Task) needs {
 		return needs{volumes: []Location{t.Resize.Location}, quota: t.Resize.Quota}
 	}},
+	{KindAssign, func(t Task) bool { return t.Assign != nil }, func(t Task) needs { return needs{volumes: []Location{t.Assign.Location}} }},
 	{KindDelete, func(t Task) bool { return t.Delete != nil }, func(t Task) needs {
 		return needs{volumes: []Location{*t.Delete}, capabilities: toRemove, quota: t.Delete.Quota}
 	}},

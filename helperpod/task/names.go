@@ -12,6 +12,10 @@ import (
 // LedgerDir is the directory in each base path that holds anynode's own files.
 const LedgerDir = ".anynode"
 
+// PrivateDir is closed to the node's users, and holds the volumes of a base path that is open to them.
+// No namespace or claim can have this name.
+const PrivateDir = "anynode_volumes"
+
 const (
 	// MaxNameBytes is the longest file name on Linux.
 	MaxNameBytes = 255

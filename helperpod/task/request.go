@@ -35,6 +35,8 @@ type Base struct {
 	// Known are the disks that existing PVs place at this path. They let the
 	// helper tell an unmounted disk from a new one.
 	Known []Identity `json:"known,omitempty"`
+	// Sighting may be set for a path without PVs.
+	Sighting *Sighting `json:"sighting,omitempty"`
 }
 
 // MountPath is where the helper finds the base path with this index.

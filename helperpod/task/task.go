@@ -9,6 +9,7 @@ package task
 type Task struct {
 	Create        *Create        `json:"create,omitempty"`
 	Resize        *Resize        `json:"resize,omitempty"`
+	Assign        *Assign        `json:"assign,omitempty"`
 	Delete        *Location      `json:"delete,omitempty"`
 	Prune         *Location      `json:"prune,omitempty"`
 	DeleteForeign *DeleteForeign `json:"deleteForeign,omitempty"`
@@ -52,6 +53,10 @@ type Create struct {
 	Quota        bool    `json:"quota,omitempty"`
 	// Subvolume makes the directory a subvolume, if its filesystem is btrfs.
 	Subvolume bool `json:"subvolume,omitempty"`
+	// AutoMount stands in for RequireMount where the system disk may be meant.
+	AutoMount *AutoMount `json:"autoMount,omitempty"`
+	// Private puts Dir below PrivateDir, if the base path is open to the node's users.
+	Private bool `json:"private,omitempty"`
 
 	// Source is a volume on the same node, which is measured in place of Reserve.Needs. The result has its Size.
 	Source *Location `json:"source,omitempty"`
@@ -61,7 +66,11 @@ type Create struct {
 
 // LocationAt is where the volume is, once a helper has answered with this placement.
 func (c *Create) LocationAt(placed Placement) Location {
-	return Location{Volume: c.Volume, Base: c.Bases[placed.Base], Dir: c.Dir, Disk: placed.Disk, Quota: c.Quota}
+	dir := c.Dir
+	if placed.Private {
+		dir = PrivateDir + "/" + dir
+	}
+	return Location{Volume: c.Volume, Base: c.Bases[placed.Base], Dir: dir, Disk: placed.Disk, Quota: c.Quota}
 }
 
 // Claim is the claim that a volume was made for.

@@ -79,6 +79,8 @@ extraArgs: []
 forbiddenTaints: []
 # How long a Released volume's node or disk must be gone before its PV is dropped.
 goneGracePeriod: 1h
+# Keeps cluster-autoscaler and Karpenter from removing a node while it holds data. It lets the controller patch nodes.
+protectNodes: true
 
 # The short-lived pods that work on the nodes.
 helper:

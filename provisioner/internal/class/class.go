@@ -23,13 +23,15 @@ type Class struct {
 	// NodeAffinityKeys are the node labels that a PV is tied to, all together.
 	NodeAffinityKeys []string
 
-	RequireMount  bool
+	RequireMount  RequireMount
 	RequireSpread bool
 	// Overcommit is zero for unlimited.
 	Overcommit float64
 	Quota      bool
 	// Subvolume makes a volume on btrfs one, for its snapshots. No parameter sets it.
 	Subvolume bool
+	// KeepsLayout leaves a volume where a replaced provisioner would put it, even if the node's users can reach it there.
+	KeepsLayout bool
 }
 
 // NodePaths overrides a class's base paths on the nodes that it selects.

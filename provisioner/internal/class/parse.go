@@ -28,7 +28,7 @@ var parameters = []parameter{
 	{"mode", func(c *Class, v string) (err error) { c.Mode, err = ParseMode(v); return err }},
 	{"volumeType", func(c *Class, v string) (err error) { c.HostPath, err = ParseVolumeType(v); return err }},
 	{"nodeAffinityKey", func(c *Class, v string) error { c.NodeAffinityKeys = []string{v}; return CheckLabelKey(v) }},
-	{"requireMount", func(c *Class, v string) (err error) { c.RequireMount, err = either(v, "false", "true"); return err }},
+	{"requireMount", func(c *Class, v string) (err error) { c.RequireMount, err = parseRequireMount(v); return err }},
 	{"spread", func(c *Class, v string) (err error) {
 		c.RequireSpread, err = either(v, "preferred", "required")
 		return err

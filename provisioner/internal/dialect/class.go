@@ -21,6 +21,7 @@ func Class(d Dialect, s Settings, storageClass *storagev1.StorageClass, claim *v
 	c := class.Default(storageClass.Name)
 	// anynode's own default must never stand in for a path that could not be read.
 	c.Paths = nil
+	c.KeepsLayout = true
 	found := problems{s.Problem}
 	if s.Problem == "" {
 		found = append(d.readClass(c, s, storageClass, claim), c.Override(storageClass)...)

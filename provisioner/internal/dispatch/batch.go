@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -222,17 +223,18 @@ func (b *batch) disks(answer task.Answer) map[string]task.Disk {
 
 func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
 	request := task.Request{Version: task.Version}
-	known := map[string][]task.Identity{}
+	bases := map[string]task.Base{}
 	for _, t := range tickets {
 		request.Tasks = append(request.Tasks, t.Task)
 		for _, base := range t.Bases {
 			if _, leftOut := without[base.Path]; !leftOut {
-				known[base.Path] = union(known[base.Path], base.Known)
+				earlier := bases[base.Path]
+				bases[base.Path] = task.Base{Path: base.Path, Known: union(earlier.Known, base.Known), Sighting: cmp.Or(earlier.Sighting, base.Sighting)}
 			}
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(known)) {
-		request.Bases = append(request.Bases, task.Base{Path: path, Known: known[path]})
+	for _, path := range slices.Sorted(maps.Keys(bases)) {
+		request.Bases = append(request.Bases, bases[path])
 	}
 	return request
 }

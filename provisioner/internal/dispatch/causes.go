@@ -37,7 +37,7 @@ var causes = []causeRow{
 	{task.DiskError, "repair the disk, or mount it read-write", TryElsewhere | DiskUnreadable | DiskBroken},
 	{task.Unmounted, "mount the disk again", TryElsewhere | DiskGone | DiskUnreadable},
 	{task.OtherDisk, "put the volume's disk back", DiskGone},
-	{task.SystemDisk, "mount the disk there, or remove the path or requireMount from the class", TryElsewhere},
+	{task.SystemDisk, `mount the disk there, or, if this place is meant, give the class requireMount: "false"`, TryElsewhere},
 	{task.NoRoom, "free some space, add a disk, or ask for less", TryElsewhere | curedByDelete},
 	{task.NoQuota, "set the filesystem up for quotas, or use a class with quota: off", TryElsewhere},
 	{task.HoldsSibling, "add a disk, or use a class with spread: preferred", TryElsewhere | curedByDelete},

@@ -19,6 +19,9 @@ func addNodeMounts(pod *v1.Pod, request task.Request) {
 			}
 		}
 	}
+	if request.NeedsFstab() && !slices.Contains(mounts, task.NodeEtc) {
+		mounts = append(mounts, task.NodeEtc)
+	}
 	container := &pod.Spec.Containers[0]
 	for i, mount := range mounts {
 		name := "node-" + strconv.Itoa(i)

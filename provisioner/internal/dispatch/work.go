@@ -44,7 +44,7 @@ type laneRules struct {
 }
 
 var lanes = map[Work]laneRules{
-	WorkCreate:  {kinds: []task.Kind{task.KindCreate, task.KindResize}, shared: true, makesVolumes: true},
+	WorkCreate:  {kinds: []task.Kind{task.KindCreate, task.KindResize, task.KindAssign}, shared: true, makesVolumes: true},
 	WorkDelete:  {kinds: []task.Kind{task.KindDelete, task.KindPrune, task.KindDeleteForeign, task.KindDiscard}, shared: true, gathers: true, freesRoom: true, urgent: true},
 	WorkClone:   {kinds: []task.Kind{task.KindClone}, makesVolumes: true},
 	WorkScan:    {kinds: []task.Kind{task.KindScan, task.KindMark}, readOnly: true},

@@ -26,7 +26,8 @@ func (w *world) helpersFor(work string) []*v1.Pod {
 func TestHelperHasNoMoreRightsThanItsTasksNeed(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.provision("data", plainClass, on("n1"))
-		spec := w.helpersFor("create")[0].Spec
+		w.provision("more", plainClass, on("n1"))
+		spec := w.helpersFor("create")[1].Spec
 		security := spec.Containers[0].SecurityContext
 		if *spec.AutomountServiceAccountToken || spec.HostNetwork || spec.HostPID || spec.PriorityClassName != "" ||
 			security.Privileged != nil || *security.AllowPrivilegeEscalation || !*security.ReadOnlyRootFilesystem ||

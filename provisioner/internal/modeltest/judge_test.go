@@ -55,7 +55,7 @@ func (w *world) recordCreates(node *node, request task.Request, answer task.Answ
 	for i, result := range answer.Results {
 		if create := request.Tasks[i].Create; create != nil && result.Done {
 			base := node.bays[create.Bases[result.Placement.Base]].visibleDir()
-			w.made[placed{create.Volume, result.Placement.Disk.ID}] = filepath.Join(base, create.Dir)
+			w.made[placed{create.Volume, result.Placement.Disk.ID}] = filepath.Join(base, create.LocationAt(*result.Placement).Dir)
 		}
 	}
 }
@@ -195,7 +195,7 @@ func (w *world) strays(drives []string) (found []string) {
 	for _, mounted := range drives {
 		_ = filepath.WalkDir(mounted, func(dir string, entry fs.DirEntry, _ error) error {
 			switch {
-			case dir == mounted || entry.Name() == claimNamespace:
+			case dir == mounted, entry.Name() == claimNamespace, entry.Name() == task.PrivateDir:
 				return nil
 			case entry.Name() != task.LedgerDir && !accounted.Has(dir):
 				found = append(found, dir)

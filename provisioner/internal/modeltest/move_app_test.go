@@ -323,7 +323,7 @@ func (w *world) leftOfJobs() error {
 	configMaps, err := w.admin.CoreV1().ConfigMaps(helperNamespace).List(w.t.Context(), metav1.ListOptions{})
 	problems := []error{err}
 	for _, left := range configMaps.Items {
-		problems = append(problems, complain(left.Name != "anynode-takeover", "ConfigMap %s is left", left.Name))
+		problems = append(problems, complain(left.Name != "anynode-takeover" && left.Labels[names.MountsLabel] == "", "ConfigMap %s is left", left.Name))
 	}
 	for _, pv := range w.volumes() {
 		for _, key := range []string{names.Moving, names.MoveTo} {

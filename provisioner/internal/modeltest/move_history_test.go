@@ -5,11 +5,8 @@ package modeltest
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
-
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -53,10 +50,6 @@ func liveWithMoves(w *world, seed uint64) {
 	h.act(dice, moveActions)
 
 	h.heal()
-	// A disk that has come back with a reservation is noticed by the next helper that mounts it.
-	for _, node := range nodeNames {
-		h.addClaim("next-on-"+node, poolClass, on(node))
-	}
 	h.awaitMovesEnded()
 }
 
@@ -89,15 +82,7 @@ func (h *history) harmAPod(a *app, dice *rand.Rand) {
 // takeADiskAway brings the disk back, since no move could save the data of a drive that is lost.
 func (h *history) takeADiskAway(dice *rand.Rand) {
 	node, base := pick(dice, nodeNames), pick(dice, basePaths)
-	state := pick(dice, []diskState{unmounted, failing, unmountable})
-	hasVolume := slices.ContainsFunc(h.volumes(), func(pv v1.PersistentVolume) bool {
-		return pv.Annotations[names.Node] == node && pv.Annotations[names.BasePath] == base
-	})
-	// Only requireMount could tell that such a path is not mounted, and one of the classes lacks that.
-	if state == unmounted && !hasVolume {
-		state = failing
-	}
-	h.setDisk(node, base, state)
+	h.setDisk(node, base, pick(dice, []diskState{unmounted, failing, unmountable}))
 	h.after(seconds(dice, 60), func() { h.setDisk(node, base, healthy) })
 }
 

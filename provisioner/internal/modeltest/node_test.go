@@ -92,6 +92,7 @@ func (w *world) addNode(name string) {
 	}
 	w.nodes[name] = n
 	w.setMounts(name, 1)
+	w.must(os.MkdirAll(w.hostPath(name, "/etc"), 0o755))
 	w.registerNode(name)
 }
 

@@ -117,7 +117,7 @@ func TestDataOfADroppedVolumeIsReportedOnceWhenItIsBack(t *testing.T) {
 		"disk": {
 			func(w *world) { w.setDisk("n1", basePaths[0], unmounted) },
 			func(w *world) {
-				// With its last PV gone, a helper takes the empty mount point for a new disk.
+				// The pool's other disk serves meanwhile.
 				w.provision("meanwhile", poolClass, on("n1"))
 				w.pass(time.Minute)
 				w.setDisk("n1", basePaths[0], healthy)

@@ -9,6 +9,9 @@ const (
 	Ephemeral     = "anynode.io/ephemeral"
 )
 
+// RecordedClaim is the annotation of a PV that has changed hands, with the namespace/name that its record has been given.
+const RecordedClaim = "anynode.io/recorded-claim"
+
 // Reasons of the events about kept volumes.
 const (
 	ReasonVolumeKept     = "VolumeKept"

@@ -22,6 +22,7 @@ There is no --namespace, which kustomize would not change: the controller takes 
   "monitoring-interval" (include "anynode.monitoringInterval" .)
   "move-grace-period" (.Values.moves).gracePeriod
   "move-bandwidth-limit" (include "anynode.text" ((.Values.moves).bandwidthLimit | default ""))
+  "protect-nodes" (include "anynode.protectsNodes" .)
   "publish-capacity" .Values.capacity.enabled
   "recreate-on-node-loss" (.Values.nodeLoss).enabled
   "snapshots" (.Values.snapshots).enabled
@@ -47,4 +48,9 @@ There is no --namespace, which kustomize would not change: the controller takes 
 {{- $pairs = append $pairs (printf "%s=%s" $name (include "anynode.text" $quantity)) }}
 {{- end }}
 {{- join "," $pairs }}
+{{- end }}
+
+{{/* "true" or empty. An upgrade with --reuse-values lacks the value, and must get the default. */}}
+{{- define "anynode.protectsNodes" -}}
+{{- if ne (toString .Values.protectNodes) "false" }}true{{ end }}
 {{- end }}

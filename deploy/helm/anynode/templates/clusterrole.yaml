@@ -41,6 +41,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if include "anynode.protectsNodes" . }}
+  # A node that holds data gets the annotations that keep autoscalers from removing it.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
   {{- if (.Values.snapshots).enabled }}
   # A snapshot that names no class is given the default one.
   - apiGroups: [snapshot.storage.k8s.io]

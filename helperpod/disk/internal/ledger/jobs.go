@@ -39,7 +39,7 @@ func (l *Ledger) ensureDir(dir string) error {
 
 // End records that an attempt, and so every earlier one of its job, is over.
 func (l *Ledger) End(attempt task.Attempt) error {
-	if err := l.Ensure(); err != nil {
+	if err := l.ensureWithoutNewID(); err != nil {
 		return err
 	}
 	if err := l.ensureDir(endedDir); err != nil {
@@ -55,6 +55,17 @@ func (l *Ledger) End(attempt task.Attempt) error {
 		return err
 	}
 	return l.base.Sync(endedDir)
+}
+
+// ensureWithoutNewID keeps the directory under a missing mount from passing for one that has been chosen for volumes.
+func (l *Ledger) ensureWithoutNewID() error {
+	if l.id != "" {
+		return l.Ensure()
+	}
+	if err := l.closeUnusedBase(); err != nil {
+		return err
+	}
+	return l.ensureDir(task.LedgerDir)
 }
 
 // HasEnded says whether this attempt or a later one has ended.

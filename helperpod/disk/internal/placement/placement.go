@@ -16,9 +16,7 @@ import (
 
 // Candidate is a base path, with the figures of its whole filesystem.
 type Candidate struct {
-	Path string
-	// NotAMount says why the path does not meet requireMount, or is empty.
-	NotAMount  string
+	Path       string
 	Size, Free int64
 	NoInodes   bool
 	Reserved   int64
@@ -50,9 +48,6 @@ func Rank(create *task.Create, candidates []Candidate) (eligible []Candidate, re
 }
 
 func (c Candidate) refuse(create *task.Create) *task.Fault {
-	if create.RequireMount && c.NotAMount != "" {
-		return c.fault(task.SystemDisk, c.NotAMount)
-	}
 	if create.RequireSpread && c.Siblings > 0 {
 		return c.fault(task.HoldsSibling, "is on a filesystem that holds a sibling")
 	}

@@ -33,17 +33,17 @@ func TestEveryDiskIsEligibleExactlyIfTheClaimFits(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		rarely := func() bool { return random.IntN(4) == 0 }
 		halves := random.Int64N(4)
-		create := &task.Create{Bytes: random.Int64N(20), Overcommit: float64(halves) / 2, RequireMount: rarely(), RequireSpread: rarely()}
+		create := &task.Create{Bytes: random.Int64N(20), Overcommit: float64(halves) / 2, RequireSpread: rarely()}
 		var candidates []placement.Candidate
 		for i := range random.IntN(6) {
 			candidates = append(candidates, placement.Candidate{
-				Path: fmt.Sprint("/", i), NotAMount: map[bool]string{true: "is on the system disk"}[rarely()], NoInodes: rarely(),
+				Path: fmt.Sprint("/", i), NoInodes: rarely(),
 				Size: random.Int64N(40), Free: random.Int64N(8), Reserved: random.Int64N(20), Siblings: random.IntN(3),
 			})
 		}
 		eligible, refusals := placement.Rank(create, candidates)
 		for _, c := range candidates {
-			barred := c.Free == 0 || c.NoInodes || create.RequireMount && c.NotAMount != "" || create.RequireSpread && c.Siblings > 0 ||
+			barred := c.Free == 0 || c.NoInodes || create.RequireSpread && c.Siblings > 0 ||
 				halves > 0 && 2*(c.Reserved+create.Bytes) > halves*c.Size
 			explained := slices.ContainsFunc(refusals, func(f task.Fault) bool { return f.Base == c.Path })
 			if slices.Contains(eligible, c) == barred || explained != barred || !barred && c.Siblings < eligible[0].Siblings {

@@ -8,6 +8,8 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
 // InParent makes one change to rel, given its open parent and its last name.
@@ -45,7 +47,11 @@ func (d *Dir) EnsureParents(rel string) error {
 	if err := d.EnsureParents(parent); err != nil {
 		return err
 	}
-	if err := d.EnsureDir(parent, 0o755); err != nil {
+	mode := uint32(0o755)
+	if parent == task.PrivateDir {
+		mode = 0o700
+	}
+	if err := d.EnsureDir(parent, mode); err != nil {
 		return err
 	}
 	return d.Sync(path.Dir(parent))

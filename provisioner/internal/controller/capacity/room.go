@@ -20,10 +20,11 @@ func (o offer) room(disks map[string]task.Disk) room {
 		return room{largest: anySize}
 	}
 	var r room
-	counted := map[string]bool{}
+	counted, mount := map[string]bool{}, o.class.MountRule(o.paths)
 	for _, path := range o.paths {
 		disk, seen := disks[path]
-		if !seen || disk.Fault != nil || o.class.RequireMount && disk.WhyNotAMount() != "" || counted[disk.Device] {
+		isUsable := seen && disk.Fault == nil && mount.Refusal(path, disks) == nil
+		if !isUsable || counted[disk.Device] {
 			continue
 		}
 		counted[disk.Device] = true

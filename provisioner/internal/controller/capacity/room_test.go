@@ -31,7 +31,7 @@ func TestRoom(t *testing.T) {
 		"the ratio multiplies the size":          {class.Class{Overcommit: 1.5}, map[string]task.Disk{"/a": disk("1", "sda", 30)}, room{120, 120}},
 		"a huge ratio does not overflow":         {class.Class{Overcommit: 1e300}, map[string]task.Disk{"/a": disk("1", "sda", 30)}, room{anySize, anySize}},
 		"the system disk counts by default":      {exact, map[string]task.Disk{"/a": system}, room{100, 100}},
-		"requireMount leaves out the system":     {class.Class{Overcommit: 1, RequireMount: true}, map[string]task.Disk{"/a": system}, room{}},
+		"requireMount leaves out the system":     {class.Class{Overcommit: 1, RequireMount: class.MountAlways}, map[string]task.Disk{"/a": system}, room{}},
 		"without overcommit any size fits":       {class.Class{}, map[string]task.Disk{"/a": disk("1", "sda", 500), "/b": full}, room{70, anySize}},
 		"without overcommit a full node is full": {class.Class{}, map[string]task.Disk{"/a": full}, room{}},
 	} {

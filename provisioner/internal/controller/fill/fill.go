@@ -47,6 +47,8 @@ type Work struct {
 	Attempt task.Attempt
 	Node    string
 	Parts   []Part
+	// Moves says that the sources are removed afterwards, so that no copy may be on a less lasting medium.
+	Moves bool
 	// OnProgress, if set, is called every few seconds during Reserve and Copy, and not after they have returned.
 	OnProgress func(Progress)
 }
@@ -59,6 +61,8 @@ type Part struct {
 	About *v1.ObjectReference
 	From  transfer.Source
 	move.Copy
+	// leaves is the source's medium, once it has been measured for a move.
+	leaves task.Medium
 }
 
 func (w Work) target(part Part) task.Held {

@@ -75,12 +75,8 @@ func (f *Filler) Plan(order Order) (Plan, error) {
 	if err != nil {
 		return Plan{}, &UnsuitedError{err}
 	}
-	narrowed := *order.Class
-	if order.Bases != nil {
-		narrowed.Paths, narrowed.NodePaths = order.Bases, nil
-	}
 	create, err := f.Inventories.Of(order.Node).CreateJob(inventory.Order{
-		Volume: order.Volume, Claim: order.Claim, Class: &narrowed, Dir: dir, Leaving: order.Leaving,
+		Volume: order.Volume, Claim: order.Claim, Class: order.Class, Dir: dir, Bases: order.Bases, Leaving: order.Leaving,
 	})
 	if err != nil {
 		return Plan{}, err
@@ -115,7 +111,7 @@ func (f *Filler) placed(about *v1.ObjectReference, node string, create *task.Cre
 	}
 	if placement.InMemory {
 		f.Events.Eventf(about, v1.EventTypeWarning, names.ReasonVolumeInMemory, "On node %s, %s is in RAM, so its data is lost when the node "+
-			"restarts; if a disk should be there, mount it, make the claim again, and set requireMount in the class", node, dir)
+			"restarts; if a disk should be there, mount it, and make the claim again", node, dir)
 	}
 	return location
 }

@@ -59,13 +59,13 @@ func (f *Filler) Reserve(ctx context.Context, w Work) ([]move.Copy, error) {
 // that reserves then measures it too, which saves a helper, and lets it count on reflinks.
 func (w Work) isMeasuredInPlace(part Part) bool {
 	source := part.From.Volume
-	staysInPlace := source != nil && source.Attempt == task.Attempt{}
+	staysInPlace := !w.Moves && source != nil && source.Attempt == task.Attempt{}
 	return staysInPlace && part.From.Node == w.Node && len(w.Parts) == 1
 }
 
 func (w Work) reservation(part Part) *task.Create {
 	create := *part.Order
-	create.Reserve = &task.Reserve{Attempt: w.Attempt, Needs: part.Size}
+	create.Reserve = &task.Reserve{Attempt: w.Attempt, Needs: part.Size, Leaves: part.leaves}
 	if w.isMeasuredInPlace(part) {
 		create.Source = &part.From.Volume.Location
 	}
@@ -81,6 +81,9 @@ func (f *Filler) measure(ctx context.Context, w Work, part *Part) error {
 		return &SourceError{fmt.Errorf("cannot read %s on node %s: %w", part.Name, part.From.Node, err)}
 	}
 	part.Size = outcome.Size
+	if w.Moves {
+		part.leaves = outcome.Disks[part.From.Volume.Base].Medium()
+	}
 	return nil
 }
 

@@ -165,7 +165,7 @@ func (j *job) copies(ctx context.Context, only ...move.Volume) fill.Work {
 	if only == nil {
 		only = job.Volumes
 	}
-	work := fill.Work{Attempt: j.attempt(), Node: job.To, OnProgress: func(p fill.Progress) { j.ShowProgress(ctx, p.Stored(), p.Waiting) }}
+	work := fill.Work{Attempt: j.attempt(), Node: job.To, Moves: true, OnProgress: func(p fill.Progress) { j.ShowProgress(ctx, p.Stored(), p.Waiting) }}
 	for _, v := range only {
 		work.Parts = append(work.Parts, fill.Part{
 			Name: "claim " + v.Claim, About: claimReference(job.Namespace, v.Claim, v.ClaimUID),

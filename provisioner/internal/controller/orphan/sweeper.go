@@ -27,7 +27,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-// Sweeper scans a node when asked to, and never on a timer.
+// Sweeper scans a node when there is a reason to.
 type Sweeper struct {
 	cluster     *cluster.Cluster
 	inventories cluster.Inventories
@@ -35,6 +35,7 @@ type Sweeper struct {
 	events      record.EventRecorder
 	jobLasts    JobLasts
 	loop        *loop.Loop[string]
+	looks       *loop.Loop[string]
 	waiting     waitList
 	absent      absentDisks
 	tallies     tallies
@@ -48,10 +49,12 @@ type Sweeper struct {
 func NewSweeper(inventories cluster.Inventories, dispatcher *dispatch.Dispatcher, events record.EventRecorder, jobLasts JobLasts) (*Sweeper, error) {
 	s := &Sweeper{cluster: inventories.Cluster, inventories: inventories, dispatcher: dispatcher, events: events, jobLasts: jobLasts, orphans: map[string][]string{}}
 	s.tallies = tallies{onQuiet: s.sweepIfTallyChanged, byNode: map[string]*tally{}}
-	s.loop = loop.New("orphans", s.sweep)
+	s.loop, s.looks = loop.New("orphans", s.sweep), loop.New("absent disks", s.lookForDisks)
+	s.absent.absences = map[nodePath]absence{}
+	s.awaitReturningDisks()
 	dispatcher.Observe(s.tallies.note)
 	dispatcher.Observe(func(report dispatch.Report) {
-		if s.absent.note(report) || report.Work.MakesVolumes() && mayHaveRun(report.Err) {
+		if report.Work.MakesVolumes() && mayHaveRun(report.Err) {
 			s.Sweep(report.Node)
 		}
 	})
@@ -128,7 +131,12 @@ func (s *Sweeper) sweepIfAdopted(pv *v1.PersistentVolume) {
 }
 
 // Run works until ctx ends.
-func (s *Sweeper) Run(ctx context.Context) { s.loop.Run(ctx, 4) }
+func (s *Sweeper) Run(ctx context.Context) {
+	var looking sync.WaitGroup
+	looking.Go(func() { s.looks.Run(ctx, 4) })
+	s.loop.Run(ctx, 4)
+	looking.Wait()
+}
 
 func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 	node, err := s.cluster.Nodes.Lister().Get(nodeName)
@@ -166,11 +174,14 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 	}
 
 	var orphans []string
+	var left []task.Volume
 	for i, found := range scan.Volumes {
 		if kept[i] {
 			orphans = append(orphans, path.Join(found.Base, found.Dir))
+			left = append(left, found)
 		}
 	}
+	s.tallies.explain(nodeName, left)
 	s.report(node, orphans, scan.Disks)
 	return errors.Join(problems...)
 }

@@ -1,11 +1,13 @@
 package orphan
 
 import (
+	"maps"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
@@ -72,6 +74,19 @@ func (t *tallies) compare(nodeName string, pvs []*v1.PersistentVolume) (changed 
 	}
 	clear(node.reserved)
 	return changed
+}
+
+// explain takes the orphans that a scan has reported for the surplus of their disks, so that they cause no second scan.
+func (t *tallies) explain(nodeName string, orphans []task.Volume) {
+	bytes := map[string]int64{}
+	for _, orphan := range orphans {
+		bytes[orphan.Disk.ID] += orphan.Bytes
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if node := t.byNode[nodeName]; node != nil {
+		maps.Copy(node.surplus, bytes)
+	}
 }
 
 func (t *tallies) forget(node string) {

@@ -19,6 +19,8 @@ type Order struct {
 	Claim  *v1.PersistentVolumeClaim
 	Class  *class.Class
 	Dir    string
+	// Bases, if set, are the only ones of the class's base paths that may take it.
+	Bases []string
 	// Leaving are the volumes that no longer count as siblings.
 	Leaving []string
 }
@@ -27,10 +29,15 @@ type Order struct {
 // The class must have base paths there.
 func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 	c := order.Class
-	offered, err := i.offer(c.PathsOn(i.node), order)
+	pool := c.PathsOn(i.node)
+	if order.Bases == nil {
+		order.Bases = pool
+	}
+	offered, err := i.offer(order)
 	if err != nil {
 		return dispatch.Job{}, err
 	}
+	mount := c.MountRule(pool)
 	create := &task.Create{
 		Volume:        order.Volume,
 		Claim:         task.Claim{Namespace: order.Claim.Namespace, Name: order.Claim.Name},
@@ -44,14 +51,16 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 		Leaving:       order.Leaving,
 		RequireSpread: c.RequireSpread,
 		Overcommit:    c.Overcommit,
-		RequireMount:  c.RequireMount,
+		RequireMount:  mount.Required,
+		AutoMount:     mount.Auto,
+		Private:       !c.KeepsLayout,
 		Quota:         c.Quota,
 		Subvolume:     c.Subvolume,
 	}
 	job := dispatch.Job{Node: i.node.Name, Key: CreateKey(create.Volume), Task: task.Task{Create: create}}
 	job.Bases = i.Bases(job.Task.BasePaths()...)
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
-	if len(offered) > 1 || c.Overcommit > 0 || c.RequireSpread {
+	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
 		job.Bases = append(job.Bases, i.AllBases()...)
 	}
 	return job, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/mounts"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -25,6 +26,8 @@ type Inventory struct {
 	// occupied are the directories of all PVs, other provisioners' and static ones too.
 	occupied []occupant
 	known    map[string][]task.Identity
+	// history is nil unless WithHistory has set it.
+	history *mounts.History
 }
 
 type occupant struct {
@@ -54,6 +57,7 @@ func (i *Inventory) Bases(paths ...string) []task.Base {
 	bases := make([]task.Base, len(paths))
 	for n, base := range paths {
 		bases[n] = task.Base{Path: base, Known: slices.DeleteFunc(slices.Clone(i.known[base]), i.isReplaced)}
+		bases[n].Sighting = i.sighting(bases[n])
 	}
 	return bases
 }
@@ -93,18 +97,20 @@ func (i *Inventory) find(matches func(occupant) bool) (occupant, bool) {
 }
 
 // offer returns the base paths that may hold the directory, or why none may.
-func (i *Inventory) offer(paths []string, order Order) ([]string, error) {
+func (i *Inventory) offer(order Order) ([]string, error) {
 	var offered []string
 	var passedOver error
-	for _, base := range paths {
+	for _, base := range order.Bases {
 		if holder, taken := i.holderOf(base); taken {
 			passedOver = fmt.Errorf("base path %s lies inside %s, the directory of PV %s; give the class a path outside every volume",
 				base, holder.path, holder.pv.Name)
 			continue
 		}
-		wanted := path.Join(base, order.Dir)
-		if other, taken := i.find(func(o occupant) bool { return task.Overlap(wanted, o.path) }); taken {
-			return nil, errcode.Code(task.Occupied).Wrap(other.overlapError(wanted, order.Claim))
+		// Only the helper knows which of the two it will be.
+		for _, wanted := range []string{path.Join(base, order.Dir), path.Join(base, task.PrivateDir, order.Dir)} {
+			if other, taken := i.find(func(o occupant) bool { return task.Overlap(wanted, o.path) }); taken {
+				return nil, errcode.Code(task.Occupied).Wrap(other.overlapError(wanted, order.Claim))
+			}
 		}
 		offered = append(offered, base)
 	}

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -39,17 +40,19 @@ func (s *Survey) Checks(scans []Scan) []Check {
 			rows = append(rows, node)
 		}
 		for _, path := range scan.paths() {
-			rows = append(rows, s.check(node, scan.Node, path, scan.Disks[path]))
+			rows = append(rows, s.check(node, scan, path))
 		}
 	}
 	return rows
 }
 
-func (s *Survey) check(row Check, node *v1.Node, path string, disk task.Disk) Check {
+func (s *Survey) check(row Check, scan Scan, path string) Check {
+	node, disk := scan.Node, scan.Disks[path]
 	row.Path, row.Filesystem, row.System, row.FreeBytes, row.Quota = path, disk.Type, disk.System, disk.Free, disk.EnforcesQuota
 	var problems []Verdict
 	for _, c := range s.ClassesAt(node, path) {
 		row.Classes = append(row.Classes, c.Name)
+		problems = append(problems, scan.unmounted(c.Class, path)...)
 		problems = append(problems, unmet(c, node, path, disk)...)
 	}
 	if disk.Fault != nil {
@@ -68,9 +71,6 @@ func (s *Survey) ClassesAt(node *v1.Node, path string) []Class {
 
 func unmet(c Class, node *v1.Node, path string, disk task.Disk) []Verdict {
 	var problems []Verdict
-	if isUnmounted(c.Class, disk) {
-		problems = append(problems, notMounted(c.Class, path))
-	}
 	if c.Quota && !disk.EnforcesQuota {
 		problems = append(problems, faulty(string(task.NoQuota), "class %s sets quota: enforce, and the filesystem of %s enforces none", c.Name, path))
 	}
@@ -80,11 +80,13 @@ func unmet(c Class, node *v1.Node, path string, disk task.Disk) []Verdict {
 	return problems
 }
 
-// isUnmounted says whether the class requires a mount that the base path lacks.
-func isUnmounted(c *class.Class, disk task.Disk) bool {
-	return c.RequireMount && disk.WhyNotAMount() != ""
-}
-
-func notMounted(c *class.Class, path string) Verdict {
-	return faulty(string(task.Unmounted), "class %s sets requireMount, and no disk is mounted at %s; mount it there", c.Name, path)
+// unmounted has one verdict if the class passes over the base path until a disk is mounted there.
+func (s Scan) unmounted(c *class.Class, path string) []Verdict {
+	pool := c.PathsOn(s.Node)
+	refusal := c.MountRule(pool).Refusal(path, s.Disks)
+	if refusal == nil || !slices.Contains(pool, path) {
+		return nil
+	}
+	return []Verdict{faulty(string(task.Unmounted), `no disk is mounted at %s, which %s; mount it there, or give class %s requireMount: "false"`,
+		path, strings.TrimPrefix(refusal.Detail, path+" "), c.Name)}
 }

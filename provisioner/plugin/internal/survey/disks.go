@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -65,11 +64,11 @@ func (s Scan) byFilesystem() [][]string {
 	return groups
 }
 
-// lacksMount returns a class that needs a disk of its own at the path, where there is none.
-func (s Scan) lacksMount(path string) *class.Class {
+// lacksMount has the verdict of a class that needs a disk of its own at the path, where there is none.
+func (s Scan) lacksMount(path string) []Verdict {
 	for _, c := range s.classes {
-		if isUnmounted(c, s.Disks[path]) && slices.Contains(c.PathsOn(s.Node), path) {
-			return c
+		if verdicts := s.unmounted(c, path); verdicts != nil {
+			return verdicts
 		}
 	}
 	return nil
@@ -136,10 +135,7 @@ func (s Scan) problemsOf(path string) []Verdict {
 	if disk.Fault != nil {
 		return []Verdict{ofFault(disk.Fault)}
 	}
-	var problems []Verdict
-	if c := s.lacksMount(path); c != nil {
-		problems = append(problems, notMounted(c, path))
-	}
+	problems := s.lacksMount(path)
 	if len(disk.Damaged) > 0 {
 		problems = append(problems, faulty("Damaged", "%s has records that cannot be read (%s)", path, strings.Join(disk.Damaged, ", ")))
 	}

@@ -45,7 +45,7 @@ func (s *Survey) Scan(ctx context.Context, runner Runner, nodes []*v1.Node, what
 			if s.skips(node, scan.pvs) {
 				scan.Err = errIdleControlPlane
 			}
-			bases := inventory.New(node, scan.pvs, slices.Concat(scan.classes, s.snapshotPathsOn(node))).AllBases()
+			bases := inventory.New(node, scan.pvs, slices.Concat(scan.classes, s.snapshotPathsOn(node))).WithHistory(&s.mounts).AllBases()
 			if len(bases) > 0 && scan.Err == nil {
 				scan.Outcome, scan.Err = runner.Wait(ctx, dispatch.Job{Node: node.Name, Key: "scan", Task: task.Task{Scan: &what}, Bases: bases})
 			}

@@ -60,6 +60,7 @@ func (s *Survey) snapshotPathsOn(node *v1.Node) (classes []*class.Class) {
 	for _, place := range s.snapshots {
 		if volume.Matcher(place.Affinity)(node) {
 			c := class.Default("")
+			c.RequireMount = class.MountNever
 			c.Paths = []string{place.Base}
 			classes = append(classes, c)
 		}

@@ -9,11 +9,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/mounts"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
@@ -28,6 +30,7 @@ type Survey struct {
 
 	view    *state.View
 	locator *volume.Locator
+	mounts  mounts.History
 	// snapshots are what the VolumeSnapshotContents record.
 	snapshots []snapshot.Stored
 
@@ -47,7 +50,15 @@ func Take(ctx context.Context, client kubernetes.Interface, installed install.In
 	if err != nil {
 		return nil, err
 	}
-	return New(installed, view), nil
+	s := New(installed, view)
+	if installed.Deployment != nil {
+		// A user who may not read the history still gets the other signs of a missing disk.
+		if err := s.mounts.Load(ctx, client.CoreV1().ConfigMaps(installed.Deployment.Namespace)); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+	}
+	s.mounts.NoteVolumes(view.AllVolumes())
+	return s, nil
 }
 
 // New returns the survey of what the view has.
@@ -66,7 +77,7 @@ func New(installed install.Install, view *state.View) *Survey {
 // AddPaths has scans look at base paths that no class names.
 func (s *Survey) AddPaths(paths []string) {
 	extra := class.Default("")
-	extra.Paths = paths
+	extra.Paths, extra.RequireMount = paths, class.MountNever
 	s.Classes = append(s.Classes, Class{Class: extra})
 }
 

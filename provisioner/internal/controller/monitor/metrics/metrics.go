@@ -61,7 +61,7 @@ func basePathsFrom(inventories cluster.Inventories, monitor *usage.Monitor) func
 		}
 		inventory, paths := inventories.Of(node), map[string]basePath{}
 		for _, base := range inventory.AllBases() {
-			paths[base.Path] = basePath{awaitsDisk: inventory.AwaitsDisk(base.Path), maxAge: maxAge}
+			paths[base.Path] = basePath{mountRules: inventory.MountRules(base.Path), maxAge: maxAge}
 		}
 		return paths
 	}

@@ -138,8 +138,8 @@ func TestAHelperThatSawOneDiskDoesNotHideOrRenewTheOthers(t *testing.T) {
 
 func TestAnAbsentDiskShowsItsCauseAndNoFigures(t *testing.T) {
 	n, inUse := twoDisks()
-	inUse["n1"]["/c"], inUse["n1"]["/d"] = basePath{awaitsDisk: true}, basePath{}
-	inUse["n1"]["/ram"] = basePath{awaitsDisk: true}
+	inUse["n1"]["/c"], inUse["n1"]["/d"] = basePath{mountRules: []task.MountRule{{Required: true}}}, basePath{}
+	inUse["n1"]["/ram"] = basePath{mountRules: []task.MountRule{{Required: true}}}
 	n.noteDisks(dispatch.Report{Node: "n1", Disks: map[string]task.Disk{
 		"/a": {Size: 1 << 40, Fault: &task.Fault{Cause: task.Unmounted}},
 		"/b": {Fault: &task.Fault{Cause: task.Hung}},

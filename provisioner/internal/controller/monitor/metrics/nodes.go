@@ -29,8 +29,8 @@ func diskDesc(name, help string, moreLabels ...string) *prometheus.Desc {
 
 // basePath is what the cluster says of a base path.
 type basePath struct {
-	// awaitsDisk says that a data disk belongs at the path, so finding none mounted there is a fault.
-	awaitsDisk bool
+	// mountRules say whether a data disk belongs at the path, so that finding none mounted there is a fault.
+	mountRules []task.MountRule
 	// maxAge, unless zero, is how long the path's series are exported after
 	// a helper saw it. It is set for nodes that monitoring does not visit.
 	maxAge time.Duration
@@ -118,19 +118,22 @@ func (n *nodes) Collect(metrics chan<- prometheus.Metric) {
 	}
 	for node, disks := range n.copyOfDisks() {
 		// A path that is no longer in use is left out. No helper visits it, so its last state would be exported for ever.
-		inUse := n.basePaths(node)
+		inUse, seen := n.basePaths(node), map[string]task.Disk{}
+		for path, disk := range disks {
+			seen[path] = disk.Disk
+		}
 		for path, disk := range disks {
 			if base, isInUse := inUse[path]; isInUse && (base.maxAge == 0 || time.Since(disk.at) < base.maxAge) {
-				collectDisk(metrics, disk, base, node, path)
+				if slices.ContainsFunc(base.mountRules, func(rule task.MountRule) bool { return rule.Refusal(path, seen) != nil }) {
+					disk.Fault = &task.Fault{Cause: task.Unmounted}
+				}
+				collectDisk(metrics, disk, node, path)
 			}
 		}
 	}
 }
 
-func collectDisk(metrics chan<- prometheus.Metric, disk observation, base basePath, node, path string) {
-	if base.awaitsDisk && disk.WhyNotAMount() != "" {
-		disk.Fault = &task.Fault{Cause: task.Unmounted}
-	}
+func collectDisk(metrics chan<- prometheus.Metric, disk observation, node, path string) {
 	metrics <- gauge(diskAge, int64(time.Since(disk.at).Seconds()), node, path)
 	metrics <- gauge(diskHealthy, oneIf(disk.Fault == nil), node, path)
 	if disk.Fault != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/mounts"
 )
 
 // Cluster holds the caches that all parts of the controller share.
@@ -31,6 +30,8 @@ type Cluster struct {
 	Classes storageinformers.StorageClassInformer
 	// PendingPods has only pods with claims that have not started, and only where they may run and with which claims.
 	PendingPods coreinformers.PodInformer
+	// Mounts is filled by package mountlog.
+	Mounts mounts.History
 
 	factory informers.SharedInformerFactory
 }
@@ -78,7 +79,7 @@ func trim(object runtime.Object) {
 	switch object := object.(type) {
 	case *v1.Node:
 		object.ManagedFields = nil
-		maps.DeleteFunc(object.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, names.ReplacedDiskPrefix) })
+		maps.DeleteFunc(object.Annotations, func(key, _ string) bool { return !isCachedAnnotation(key) })
 		object.Annotations = maps.Collect(maps.All(object.Annotations)) // A map never shrinks.
 		object.Status = v1.NodeStatus{Conditions: readiness(object)}
 	case *v1.Pod:

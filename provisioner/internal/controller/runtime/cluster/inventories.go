@@ -15,5 +15,5 @@ type Inventories struct {
 
 // Of returns the node's inventory as of now.
 func (i Inventories) Of(node *v1.Node) *inventory.Inventory {
-	return inventory.New(node, i.Cluster.VolumesOn(node), i.Cluster.ClassesOn(node, i.Classes))
+	return inventory.New(node, i.Cluster.VolumesOn(node), i.Cluster.ClassesOn(node, i.Classes)).WithHistory(&i.Cluster.Mounts)
 }
