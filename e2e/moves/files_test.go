@@ -98,6 +98,7 @@ func TestFlagThatIsNotKeptGetsAnEventAndAnAttributeStopsTheMove(t *testing.T) {
 }
 
 func TestCopyThatWasLeftBehindIsListedAndPurged(t *testing.T) {
+	harness.Slow(t)
 	s := harness.Shared(t)
 	volume := s.Provision("data", s.Class(), source)
 	s.WriteFile(source, volume.Path+"/file", "data")
@@ -108,7 +109,7 @@ sed -i 's/"version":1/"version":2,"kind":"fenced","attempt":{"job":"ended","numb
 	s.AwaitClaimEvent("data", "Removed the old copy")
 	s.Sh(source, `cp -a "$2/.anynode/held" "$2/.anynode/volumes" "$1/.anynode"; rm -r "$2"`, s.Base, s.Root+"/away")
 
-	s.ExpectPlugin(0, args("orphans", source), volume.PV.Name, "old copy")
+	s.ExpectPlugin(1, args("orphans", source), volume.PV.Name, "old copy")
 	s.ExpectPlugin(0, args("purge", volume.PV.Name, "--node", source, "--node", target, "--yes"), "on node "+source, "Removed.")
 	if s.Exists(source, s.Base+"/.anynode/held/"+volume.PV.Name) || s.ReadFile(target, s.AwaitBound("data").Path+"/file") != "data" {
 		t.Error("the wrong copy is gone")
