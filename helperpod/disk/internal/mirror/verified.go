@@ -50,7 +50,9 @@ func stampOf(stat *unix.Stat_t) stamp {
 type proof [16]byte
 
 func proofOf(source, target stamp) proof {
-	both, _ := binary.Append(nil, binary.LittleEndian, [2]stamp{source, target}) // Numbers always encode.
+	// This changes whenever a pass comes to keep more of a file, so that what an earlier release has verified is copied again.
+	const kept = "attributes and flags"
+	both, _ := binary.Append([]byte(kept), binary.LittleEndian, [2]stamp{source, target}) // Numbers always encode.
 	digest := sha256.Sum256(both)
 	return proof(digest[:len(proof{})])
 }

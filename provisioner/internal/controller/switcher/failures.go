@@ -13,14 +13,14 @@ const errorPatience = time.Minute
 // Failures watches the errors of a job whose pods are down.
 type Failures struct{ since time.Time }
 
-// CallForUndo is told how each try ended. It holds once errors have persisted, and at once for a full disk.
+// CallForUndo is told how each try ended. It holds once errors have persisted, and at once for a target that cannot take the copy.
 // A mount that is left is no such error: undoing would let a new pod write beside the old one.
 func (f *Failures) CallForUndo(err error) bool {
 	switch {
 	case err == nil || dispatch.HasCause(err, task.StillMounted):
 		f.since = time.Time{}
 		return false
-	case dispatch.HasCause(err, task.NoRoom):
+	case dispatch.HasCause(err, task.NoRoom, task.CannotKeep):
 		return true
 	case f.since.IsZero():
 		f.since = time.Now()
