@@ -320,3 +320,25 @@ func TestFenceShowsWhetherANewCopyIsUnchanged(t *testing.T) {
 	m.from.IfUnchanged = true
 	m.fails(task.Task{Fence: &m.from}, task.Changed)
 }
+
+// After a power cut, the sums that a pass was changing may be those of blocks that the disk never got.
+func TestSumsOutlastOnlyAPassThatWasFinished(t *testing.T) {
+	m := newMove(t)
+	m.write("/a/ns/d/large", strings.Repeat("a", 5<<20))
+	m.doAll(m.reserve(), m.pass(false))
+	const kept = "/b/.anynode/verified/+pv"
+	key := m.snapshot(kept)["/key"]
+	m.do(m.pass(false))
+	equal(t, "the key after a pass", m.snapshot(kept)["/key"], key)
+	equal(t, "the directory, the key and the large file's sums", len(m.snapshot(kept)), 3)
+
+	m.write("/a/ns/d/large", strings.Repeat("b", 5<<20))
+	m.crashBefore("write /b/.anynode/tmp/pv/large", m.pass(false))
+	m.do(m.pass(false))
+	if m.snapshot(kept)["/key"] == key {
+		t.Error("the sums were used again")
+	}
+	m.want = m.snapshot("/a/ns/d")
+	m.doAll(m.steps()[2:]...)
+	m.expectOnlyOn("/b")
+}
