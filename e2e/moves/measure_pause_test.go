@@ -22,7 +22,6 @@ var (
 )
 
 const (
-	idle = "trap exit TERM; sleep 1d & wait"
 	// scribble changes ten blocks of the file each second, once that is there.
 	scribble = `trap exit TERM
 while :; do
@@ -94,17 +93,17 @@ func timeRestart(s *harness.Scenario, w harness.Workload) time.Duration {
 }
 
 func TestMeasureEvacuation(t *testing.T) {
-	for _, count := range []int{1, *workloads} {
-		t.Run(fmt.Sprint(count), func(t *testing.T) {
+	for _, n := range []int{1, *workloads} {
+		t.Run(fmt.Sprint(n), func(t *testing.T) {
 			s := benchmark(t)
 			class := s.Class()
-			for i := range count {
-				deployOnSource(s, fmt.Sprint("app", i), class, idle)
+			for i := range n {
+				startWriter(s, fmt.Sprint("app", i), class)
 			}
 			s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--cancel", "--wait=false")) })
 			began := time.Now()
 			s.ExpectPlugin(0, args("evacuate", source, "--yes"))
-			t.Logf("%d workloads have left the node after %.0f s", count, time.Since(began).Seconds())
+			t.Logf("%d workloads have left the node after %.0f s", n, time.Since(began).Seconds())
 		})
 	}
 }
