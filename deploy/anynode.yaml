@@ -103,6 +103,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # A move judges an idle claim by the pod that its workload will make, and evicts no pod that would not come back.
+  - apiGroups: [apps]
+    resources: [statefulsets, deployments]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list]
   # Progress and failures are reported on claims and PVs.
   - apiGroups: [""]
     resources: [events]
@@ -265,6 +272,8 @@ spec:
             - --helper-service-account=anynode-helper
             - --helper-start-timeout=2m
             - --move-grace-period=10m
+            - --move-max-pause=5m
+            - --move-parallel=4
             - --protect-nodes=true
             - --helper-label=kuma.io/sidecar-injection=disabled
             - --helper-label=sidecar.istio.io/inject=false

@@ -67,7 +67,7 @@ logLevel: 4
 extraArgs: [--kube-api-qps=99]
 forbiddenTaints: [one, example.com/two]
 goneGracePeriod: 0s
-moves: {gracePeriod: 1h, bandwidthLimit: 50Mi}
+moves: {gracePeriod: 1h, bandwidthLimit: 50Mi, maxPause: 30s, parallel: 2}
 takeover: {provisioner: microk8s.io/hostpath}
 capacity: {enabled: true}
 helper:
@@ -100,6 +100,8 @@ helper:
 		"--kube-api-qps=99",
 		"--move-bandwidth-limit=50Mi",
 		"--move-grace-period=1h",
+		"--move-max-pause=30s",
+		"--move-parallel=2",
 		"--publish-capacity=true",
 		"--takeover-provisioner=microk8s.io/hostpath",
 		"--v=4",

@@ -31,9 +31,14 @@ func TestEvacuatePostgreSQLUnderLoad(t *testing.T) {
 	load, before := db.StartLoad(100), s.Scrape()
 
 	liftTaint := s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--cancel", "--wait=false")) })
-	out := s.ExpectPlugin(0, args("evacuate", source, "--yes"), "Pod db-0 is evicted", "safe to drain it")
+	out := s.ExpectPlugin(0, args("evacuate", source, "--to", target, "--yes"), "Pod db-0 is evicted", "safe to drain it")
 	t.Log(out.Stdout, out.Stderr)
+	wasCordoned := s.GetNode(source).Spec.Unschedulable
 	liftTaint()
+	if isCordoned := s.GetNode(source).Spec.Unschedulable; !wasCordoned || isCordoned {
+		t.Errorf("the node was cordoned: %v; and still is after --cancel: %v", wasCordoned, isCordoned)
+	}
+	s.AwaitTaint(source, corev1.TaintNodeUnschedulable, false)
 	s.AwaitWorkload(workload, target)
 	load.AwaitProgress()
 
@@ -67,6 +72,7 @@ func TestEvacuateADriveAndNameWhatIsLeft(t *testing.T) {
 	s.Run("kubectl", "annotate", "storageclass", class, "parameters.anynode.io/paths="+fresh)
 
 	s.ExpectPlugin(2, args("evacuate", source, "--from-path", old+"-typo", "--yes"), "neither a PV nor a class")
+	s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--from-path", old, "--cancel")) })
 	s.ExpectPlugin(1, args("evacuate", source, "--from-path", old, "--yes"), "bound is now in "+fresh, "not safe", retained.PV.Name, "has no claim")
 
 	moved := s.AwaitBound("bound")
@@ -75,5 +81,27 @@ func TestEvacuateADriveAndNameWhatIsLeft(t *testing.T) {
 	}
 	if slices.ContainsFunc(s.GetNode(source).Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "anynode.io/evacuate" }) {
 		t.Error("the node was tainted")
+	}
+
+	s.Claim("new", s.Class(harness.Parameter("paths", old)), harness.On(source))
+	s.AwaitClaimEvent("new", "are being evacuated")
+}
+
+func TestEvacuationGoesPastAClaimThatCannotMove(t *testing.T) {
+	harness.Slow(t)
+	s := harness.Alone(t)
+	class := s.Class()
+	w := startWriter(s.Scenario, "app", class)
+	s.Provision("bare", class, source)
+	s.Pod("bare", idle, harness.Mount("bare", "/data"), s.ScheduleTo(source))
+	s.AwaitPod("bare", corev1.PodRunning)
+	s.Cordon(source)
+
+	cancel := s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--cancel", "--wait=false")) })
+	s.ExpectPlugin(1, args("evacuate", source, "--yes"), "pod bare would not come back", w.claim()+" is now in", "Not every claim has moved")
+	w.awaitOn(target, 2)
+	cancel()
+	if !s.GetNode(source).Spec.Unschedulable {
+		t.Error("cancelling has lifted a cordon that the evacuation did not set")
 	}
 }

@@ -40,7 +40,7 @@ func TestMeasureIdleVolume(t *testing.T) {
 		t.Run(content.name, func(t *testing.T) {
 			s := benchmark(t)
 			w := harness.Workload{
-				Name: "idle", Script: "trap exit TERM; sleep 1d & wait", Volumes: []string{"data"}, Class: s.Class(),
+				Name: "idle", Script: idle, Volumes: []string{"data"}, Class: s.Class(),
 				Edits: []harness.PodEdit{harness.Graceful, s.ScheduleTo(source, target)},
 			}
 			claimOn(s, w, source)
@@ -86,10 +86,13 @@ type moveTimes struct {
 	firstPass time.Duration
 	// untilEviction lasts from the request, and pause from the eviction until the next pod runs.
 	untilEviction, pause time.Duration
+	// expected and kept are the controller's words for the pause, before and after it. They leave out the pod's own start.
+	expected, kept string
 }
 
 func (m moveTimes) String() string {
-	return fmt.Sprintf("first pass %.1f s, until the eviction %.1f s, pause %.1f s", m.firstPass.Seconds(), m.untilEviction.Seconds(), m.pause.Seconds())
+	return fmt.Sprintf("first pass %.1f s, until the eviction %.1f s, pause %.1f s (expected %s, kept %s)",
+		m.firstPass.Seconds(), m.untilEviction.Seconds(), m.pause.Seconds(), m.expected, m.kept)
 }
 
 func timeMove(s *harness.Scenario, w harness.Workload) moveTimes {
@@ -110,7 +113,15 @@ func timeMove(s *harness.Scenario, w harness.Workload) moveTimes {
 		return pod.UID != first.UID && pod.Status.Phase == corev1.PodRunning
 	})
 	s.AwaitWorkload(w, target)
-	return moveTimes{firstPass: copied.Sub(copying), untilEviction: evicted.Sub(requested), pause: back.Sub(evicted)}
+	figureAfter := func(words string) string {
+		_, rest, _ := strings.Cut(s.AwaitClaimEvent(w.Claim("data"), words), words)
+		figure, _, _ := strings.Cut(rest, ". ")
+		return figure
+	}
+	return moveTimes{
+		firstPass: copied.Sub(copying), untilEviction: evicted.Sub(requested), pause: back.Sub(evicted),
+		expected: figureAfter("last changes, for about "), kept: figureAfter("after a pause of "),
+	}
 }
 
 // timeOf returns when a watch first shows a pod as wanted. The watch begins with the pods that exist.

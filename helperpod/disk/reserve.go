@@ -78,8 +78,11 @@ func (c *creation) checkRoomForCopy(b *base) error {
 			advise("remove files from that filesystem, or add a disk with more inodes")
 	}
 	mayShare := c.original != nil && c.original.device == b.fs.Device && slices.Contains(reflinking, b.fs.Type)
-	if c.fitsUnshared(b) || mayShare {
+	if mayShare {
 		return nil
+	}
+	if c.fitsUnshared(b) {
+		return b.checkClearOfEviction(promised.Bytes + needs.Bytes)
 	}
 	free, beside := max(b.fs.Free-promised.Bytes, 0), ""
 	if promised.Bytes > 0 {

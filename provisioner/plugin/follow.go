@@ -75,6 +75,10 @@ func (s *session) followUntilEnded(ctx context.Context, watch *moving.Watch, wan
 			} else {
 				s.Line(style, "Claim %s was not moved: %s.", ending.Claim, ending.Reason)
 			}
+			if ending.Trouble != "" {
+				s.Line(console.Bad, "But %s. To return to the old copy, use: kubectl anynode move %s -n %s --back", ending.Trouble, ending.Claim.Name, ending.Claim.Namespace)
+				result = errProblem
+			}
 		}
 		for _, e := range active {
 			rows = append(rows, moving.MoveRow(e))

@@ -9,10 +9,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain"
@@ -21,13 +23,21 @@ import (
 
 // moveFlags are those that move and evacuate share.
 type moveFlags struct {
-	wait, cancel, unmanaged bool
+	wait, cancel, back bool
+	terms              moving.Terms
 }
 
 func (s *session) addMoveFlags(command *cobra.Command, f *moveFlags) {
 	command.Flags().BoolVar(&f.wait, "wait", true, "Follow the work to its end. It goes on without this command.")
 	command.Flags().BoolVar(&f.cancel, "cancel", false, "Take the request back. What is not yet committed is undone.")
-	command.Flags().BoolVar(&f.unmanaged, "evict-unmanaged", false, "Also evict pods that nothing would bring back.")
+	command.Flags().BoolVar(&f.terms.Unmanaged, "evict-unmanaged", false, "Also evict pods that nothing would bring back.")
+	period.Var(command.Flags(), &f.terms.MaxPause, "max-pause", 0, "The longest that a move may keep pods stopped. By default, the chart's moves.maxPause.")
+	command.PreRunE = func(command *cobra.Command, _ []string) error {
+		if command.Flag("max-pause").Changed && f.terms.MaxPause == 0 {
+			return errors.New("--max-pause is 0, and every move has a pause; give a time such as 30s or 1h")
+		}
+		return nil
+	}
 	s.addConsent(command)
 	command.Flag("dry-run").Usage = "Show the plan, and change nothing."
 }
@@ -45,7 +55,8 @@ are copied, and they start again at the new place. To another node, all of a
 pod's claims go together. No workload is edited.`,
 		Example: `  kubectl anynode move data-db-0
   kubectl anynode move data-db-0 --to worker-4
-  kubectl anynode move data-db-0 --to-path /mnt/disk2`,
+  kubectl anynode move data-db-0 --to-path /mnt/disk2
+  kubectl anynode move data-db-0 --back`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: s.completeFrom(claimNames),
 		RunE:              func(command *cobra.Command, claims []string) error { return s.move(command, claims, to, toPath, flags) },
@@ -54,8 +65,9 @@ pod's claims go together. No workload is edited.`,
 	command.Flags().StringVar(&toPath, "to-path", "", "The `BASE` path to move to, one of the class's. Without --to, it is on the claim's own node.")
 	completeFlag(command, "to", s.completeFrom(nodeNames))
 	s.addMoveFlags(command, &flags)
-	command.MarkFlagsMutuallyExclusive("cancel", "to")
-	command.MarkFlagsMutuallyExclusive("cancel", "to-path")
+	command.Flags().BoolVar(&flags.back, "back", false, "Return to the old copy that the last move has kept, and give up all that was written since.")
+	command.MarkFlagsMutuallyExclusive("cancel", "back", "to")
+	command.MarkFlagsMutuallyExclusive("cancel", "back", "to-path")
 	return command
 }
 
@@ -81,25 +93,12 @@ func (s *session) move(command *cobra.Command, claims []string, to, toPath strin
 	if err != nil {
 		return err
 	}
-	var orders []moving.Order
-	for _, typed := range claims {
-		name := cache.NewObjectName(s.namespace, typed[strings.Index(typed, "/")+1:])
-		if kind, _, hasKind := strings.Cut(typed, "/"); hasKind && kinds[kind] != explain.Claim {
-			return fmt.Errorf("%s is not a claim; give its name, and its namespace with -n", typed)
-		}
-		o := moving.Order{Claim: name, PV: world.Volume(name), Request: move.NewRequest(cmp.Or(to, names.AnyNode), toPath), Unmanaged: flags.unmanaged}
-		switch {
-		case world.Claim(name) == nil:
-			return fmt.Errorf("there is no claim %s in namespace %s; list them with: kubectl anynode volumes -A", name.Name, name.Namespace)
-		case o.PV == nil:
-			return fmt.Errorf("claim %s is not bound to a PV, so it has no data to move", name.Name)
-		}
-		if own, err := world.NodeOf(o.PV); err == nil && to == "" && toPath != "" {
-			o.Request.To = own.Name
-		}
-		if !slices.ContainsFunc(orders, func(other moving.Order) bool { return other.PV == o.PV }) {
-			orders = append(orders, o)
-		}
+	orders, err := s.ordersFor(world, claims, to, toPath, flags.terms)
+	if err != nil {
+		return err
+	}
+	if flags.back {
+		return s.moveBack(command, cluster, world, orders, flags.wait)
 	}
 	if flags.cancel {
 		return s.cancelMoves(ctx, cluster, orders, flags.wait)
@@ -109,7 +108,12 @@ func (s *session) move(command *cobra.Command, claims []string, to, toPath strin
 			return fmt.Errorf("claim %s is being moved already; follow that with kubectl anynode moves, or --cancel it", o.Claim.Name)
 		}
 	}
-	watch, err := s.order(command, cluster, world, orders)
+	plan, err := cluster.Plan(ctx, world, orders)
+	if err = cmp.Or(err, errors.Join(plan.Refusals...)); err != nil {
+		return fmt.Errorf("%w\nNothing was changed", err)
+	}
+	s.showPlan(plan)
+	watch, err := s.order(command, cluster, orders, plan)
 	if watch == nil {
 		return err
 	}
@@ -120,29 +124,53 @@ func (s *session) move(command *cobra.Command, claims []string, to, toPath strin
 	return s.follow(ctx, watch)
 }
 
-// order shows the plan, asks for consent, and writes the orders. It returns nil unless they were written.
-func (s *session) order(command *cobra.Command, cluster *moving.Cluster, world *move.World, orders []moving.Order) (*moving.Watch, error) {
+// ordersFor takes the claims as people type them.
+func (s *session) ordersFor(world *move.World, claims []string, to, toPath string, terms moving.Terms) ([]moving.Order, error) {
+	var orders []moving.Order
+	for _, typed := range claims {
+		name := cache.NewObjectName(s.namespace, typed[strings.Index(typed, "/")+1:])
+		if kind, _, hasKind := strings.Cut(typed, "/"); hasKind && kinds[kind] != explain.Claim {
+			return nil, fmt.Errorf("%s is not a claim; give its name, and its namespace with -n", typed)
+		}
+		o := moving.Order{Claim: name, PV: world.VolumeOf(name), Request: move.NewRequest(cmp.Or(to, names.AnyNode), toPath), Terms: terms}
+		switch {
+		case world.Claim(name) == nil:
+			return nil, fmt.Errorf("there is no claim %s in namespace %s; list them with: kubectl anynode volumes -A", name.Name, name.Namespace)
+		case o.PV == nil:
+			return nil, fmt.Errorf("claim %s is not bound to a PV, so it has no data to move", name.Name)
+		}
+		if own, err := world.NodeOf(o.PV); err == nil && to == "" && toPath != "" {
+			o.Request.To = own.Name
+		}
+		if !slices.ContainsFunc(orders, func(other moving.Order) bool { return other.PV == o.PV }) {
+			orders = append(orders, o)
+		}
+	}
+	return orders, nil
+}
+
+// order asks for consent to the plan, and writes the orders. It returns nil unless they were written.
+func (s *session) order(command *cobra.Command, cluster *moving.Cluster, orders []moving.Order, plan moving.Plan) (*moving.Watch, error) {
 	ctx := command.Context()
-	steps, err := cluster.Plan(ctx, world, orders)
-	if err != nil {
-		return nil, fmt.Errorf("%w\nNothing was changed", err)
-	}
-	for _, step := range steps {
-		s.showStep(step)
-	}
 	if given, err := s.consent(command, "Go on?"); !given {
 		return nil, err
 	}
-	watch, err := cluster.Watch(ctx, moving.WithMates(orders, steps))
-	for _, o := range orders {
-		if err == nil && (o.Request.To != "" || o.Unmanaged) {
-			err = cluster.EditVolume(ctx, o.PV.Name, o.Write)
-		}
-	}
+	watch, err := cluster.Watch(ctx, plan.Moved(orders))
 	if err != nil {
 		return nil, err
 	}
+	for _, o := range plan.Changed {
+		if err := cluster.EditVolume(ctx, o.PV.Name, o.Write); err != nil {
+			return nil, err
+		}
+	}
 	return watch, nil
+}
+
+func (s *session) showPlan(plan moving.Plan) {
+	for _, step := range plan.Steps {
+		s.showStep(step)
+	}
 }
 
 func (s *session) showStep(step moving.Step) {
@@ -156,15 +184,28 @@ func (s *session) showStep(step moving.Step) {
 		s.Line(console.Plain, "  Claim %s/%s (%s) moves to %s.", m.Claim.Namespace, m.Claim.Name, m.PV.Spec.Capacity.Storage(), strings.Join(s.shorten(bases), " or "))
 	}
 	for _, pod := range step.Running() {
-		if why := pod.WhyLost(); why != "" {
+		if why := step.LossOf(pod).Why; why != "" && step.AllowsLoss() {
 			s.Line(console.Bad, "  Pod %s is evicted, and does not come back, since %s.", pod.Name, why)
-		} else {
+		} else if why == "" {
 			s.Line(console.Plain, "  Pod %s is evicted once most is copied, and starts again.", pod.Name)
 		}
+	}
+	if len(step.Running()) > 0 {
+		s.Line(console.Plain, "  %s", describePause(step))
 	}
 	if step.Blocked != nil {
 		s.Line(console.Bad, "  The move will wait: %v.", step.Blocked)
 	}
+}
+
+// describePause can only give a range: the last pass reads the files that change, and which those are shows while they are copied.
+func describePause(step moving.Step) string {
+	least, most := move.PauseToRead(0), move.PauseToRead(step.Capacity())
+	expected := "Expect a pause of about " + duration.HumanDuration(least)
+	if most > 2*least {
+		expected += fmt.Sprintf(", or up to %s if all of %s is in files that change", duration.HumanDuration(most), console.Bytes(step.Capacity()))
+	}
+	return fmt.Sprintf("%s. It is measured first, and no pod stops if it would pass %s.", expected, duration.HumanDuration(step.MaxPause))
 }
 
 // cancelMoves takes back the requests of the claims, and of those that they are moving with.

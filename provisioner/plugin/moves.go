@@ -50,6 +50,7 @@ func (s *session) showMoves(rows []moving.Row) error {
 		}},
 		{Title: "RATE", Cell: func(r row) string { return when(r.Progress.Rate > 0, console.Bytes(r.Progress.Rate)+"/s") }},
 		{Title: "LEFT", Cell: func(r row) string { return when(r.Progress.Left() > 0, duration.HumanDuration(r.Progress.Left())) }},
+		{Title: "PAUSE", Cell: row.ExpectedPause},
 		{Title: "FOR", Cell: func(r row) string { return duration.HumanDuration(max(time.Since(r.Since), 0)) }},
 		{Title: "PHASE", Cell: func(r row) string { return string(r.Phase) }},
 		{Note: true, Cell: func(r row) string {

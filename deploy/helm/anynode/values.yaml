@@ -108,6 +108,10 @@ helper:
 moves:
   # How long a moved volume must have been in use before its old copy is removed.
   gracePeriod: 10m
+  # The longest that a move may keep pods stopped. One that would take longer stops none.
+  maxPause: 5m
+  # How many workloads may leave a node at once. Replicas of one workload always go one at a time.
+  parallel: 4
   # Bytes a second, such as 50Mi, that each move copies while its pods run. Empty is no limit.
   bandwidthLimit: ""
 

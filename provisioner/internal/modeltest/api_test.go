@@ -34,6 +34,8 @@ type apiServer struct {
 	onCreate func(runtime.Object)
 	// failsDeletes stages a server that goes away between a list and the deletes that follow.
 	failsDeletes atomic.Bool
+	// endedForGood are the pods that were evicted, and that nothing makes again.
+	endedForGood []string
 }
 
 func newAPIServer(onCreate func(runtime.Object)) *apiServer {

@@ -19,7 +19,6 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
@@ -38,7 +37,8 @@ type app struct {
 	// lingers is how long its processes go on writing once their pod is deleted.
 	lingers time.Duration
 	// stopped is a StatefulSet that is scaled to zero.
-	stopped bool
+	stopped  bool
+	workload workload
 
 	// first are its PVs before any move.
 	first        []*v1.PersistentVolume
@@ -70,7 +70,12 @@ func (w *world) addApp(a *app) {
 // startApp returns once the app has written to its new volumes.
 func (w *world) startApp(name, class, node string, volumes int) *app {
 	w.t.Helper()
-	a := &app{name: name}
+	return w.launch(&app{name: name}, class, node, volumes)
+}
+
+func (w *world) launch(a *app, class, node string, volumes int) *app {
+	w.t.Helper()
+	name := a.name
 	w.addApp(a)
 	for i := range volumes {
 		a.claims = append(a.claims, fmt.Sprint(name, "-", i))
@@ -144,28 +149,20 @@ func (w *world) removeApp(a *app) {
 func (w *world) runApp(a *app) {
 	w.judgeCopies(a)
 	w.runProcesses(a)
+	makesPod := w.runWorkload(a)
 	switch pod := w.podOf(a); {
-	case pod == nil && !a.stopped:
+	case pod == nil && makesPod:
 		w.createPod(a)
 	case pod == nil || pod.DeletionTimestamp != nil || pod.Status.Phase != v1.PodPending:
 	case pod.Spec.NodeName == "":
-		w.schedulePod(a)
+		w.schedulePod(a, pod)
 	case !w.nodes[pod.Spec.NodeName].kubeletDown:
 		w.startPod(a, pod)
 	}
 }
 
 func (w *world) createPod(a *app) {
-	pod := &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: a.name, OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Name: a.name, Controller: new(true)}}},
-		Spec:       v1.PodSpec{Tolerations: []v1.Toleration{{Effect: v1.TaintEffectNoExecute, Operator: v1.TolerationOpExists}}},
-		Status:     v1.PodStatus{Phase: v1.PodPending},
-	}
-	for _, claim := range a.claims {
-		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: claim, VolumeSource: source})
-	}
-	_, err := w.admin.CoreV1().Pods(claimNamespace).Create(w.t.Context(), pod, metav1.CreateOptions{})
+	_, err := w.admin.CoreV1().Pods(claimNamespace).Create(w.t.Context(), w.nextPodOf(a), metav1.CreateOptions{})
 	w.must(err)
 }
 
@@ -175,13 +172,15 @@ func admit(node *v1.Node, volumes ...*v1.PersistentVolume) bool {
 	})
 }
 
-func (w *world) schedulePod(a *app) {
+func (w *world) schedulePod(a *app, pod *v1.Pod) {
 	volumes := w.volumesOf(a)
 	for _, name := range nodeNames {
-		if node := w.node(name); admit(node, volumes...) && !move.IsEvacuating(node) {
+		if node := w.node(name); admit(node, volumes...) && a.suits(node) {
 			w.editPod(a, func(pod *v1.Pod) { pod.Spec.NodeName = name })
+			return
 		}
 	}
+	w.markUnschedulable(a, pod)
 }
 
 func (w *world) startPod(a *app, pod *v1.Pod) {
@@ -289,7 +288,7 @@ func (w *world) judgeCopies(a *app) {
 
 // unwell says why the app does not run on all its data, if it should.
 func (w *world) unwell(a *app) error {
-	if a.stopped {
+	if isBetweenRuns := a.workload.runsFor > 0 && w.podOf(a) == nil; a.stopped || isBetweenRuns {
 		var problems []error
 		for _, pv := range w.volumesOf(a) {
 			log, _ := os.ReadFile(filepath.Join(w.dirAtPathOf(pv), "log"))
@@ -314,6 +313,8 @@ func (s *apiServer) evict(eviction *policyv1.Eviction) error {
 		return refusal
 	case len(eviction.DeleteOptions.DryRun) > 0:
 		return nil
+	case pod.(*v1.Pod).Annotations[runFor] != "":
+		s.endedForGood = append(s.endedForGood, eviction.Name)
 	}
 	return s.Delete(pods, eviction.Namespace, eviction.Name, *eviction.DeleteOptions)
 }
@@ -326,7 +327,7 @@ func (w *world) leftOfJobs() error {
 		problems = append(problems, complain(left.Name != "anynode-takeover" && left.Labels[names.MountsLabel] == "", "ConfigMap %s is left", left.Name))
 	}
 	for _, pv := range w.volumes() {
-		for _, key := range []string{names.Moving, names.MoveTo} {
+		for _, key := range []string{names.Moving, names.MoveTo, names.MoveBack, names.MoveFailed} {
 			problems = append(problems, complain(pv.Annotations[key] != "", "PV %s has %s", pv.Name, key))
 		}
 	}

@@ -5,6 +5,7 @@ package modeltest
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,6 +40,54 @@ func TestRandomHistoriesOfMoves(t *testing.T) {
 		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { inMoveWorld(t, seed, func(w *world) { liveWithMoves(w, seed) }) }) {
 			t.Fatalf("repeat it with: go test ./provisioner/internal/modeltest -run RandomHistoriesOfMoves -seed %d -histories 1", seed)
 		}
+	}
+}
+
+// workloadActions are those of a history in which workloads are idle, or are Jobs, or cannot be scheduled everywhere.
+var workloadActions = []action{
+	{10, func(h *history, dice *rand.Rand) { h.askForAMove(pick(dice, h.apps), dice) }},
+	{1, func(h *history, dice *rand.Rand) { h.cancel(pick(dice, pick(dice, h.apps).claims)) }},
+	{3, (*history).evacuateForAWhile},
+	{3, (*history).scaleAWorkload},
+	{4, func(h *history, dice *rand.Rand) { h.pass(seconds(dice, 30)) }},
+	{2, (*history).harmAHelper},
+	{2, (*history).harmTheController},
+	{1, (*history).harmTheAPIServer},
+}
+
+func TestRandomHistoriesLeaveNoWorkloadWorseOff(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+(*histories+49)/50; seed++ {
+		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { inMoveWorld(t, seed, func(w *world) { liveWithWorkloads(w, seed) }) }) {
+			t.Fatalf("repeat it with: go test ./provisioner/internal/modeltest -run NoWorkloadWorseOff -seed %d -histories 1", seed)
+		}
+	}
+}
+
+func liveWithWorkloads(w *world, seed uint64) {
+	h, dice := &history{world: w}, rand.New(rand.NewPCG(seed, 0))
+	h.startWorkload(sleeper, retainClass, "n1", 2, workload{only: []string{"n1", "n3"}})
+	h.startWorkload("nightly", retainClass, "n1", 2, workload{runsFor: 15 * time.Second})
+	h.startWorkload("picky", plainClass, "n1", 1, workload{shuns: []string{"n2"}})
+	h.act(dice, workloadActions)
+
+	h.heal()
+	// A request for a place that cannot be had waits for ever, as it should.
+	for _, claim := range slices.Concat(h.apps[0].claims, h.apps[2].claims) {
+		h.cancel(claim)
+	}
+	h.apps[1].stopped = true
+	h.awaitMovesEnded()
+	h.expectNoneWorseOff()
+}
+
+// sleeper is the workload that is scaled down and up.
+const sleeper = "sleeper"
+
+func (h *history) scaleAWorkload(*rand.Rand) {
+	a := h.apps[0]
+	h.note("%s is stopped: %v", sleeper, !a.stopped)
+	if a.stopped = !a.stopped; a.stopped {
+		h.deletePod(a)
 	}
 }
 

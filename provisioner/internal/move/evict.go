@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
+var errBudget = errors.New("anynode never forces an eviction")
+
 // Evict asks for the pod to be stopped. A pod that is gone already, or has a successor of its name, is no error.
 func Evict(ctx context.Context, client kubernetes.Interface, pod *v1.Pod) error {
 	return evictionError(pod, client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, evictionOf(pod)))
@@ -40,7 +42,7 @@ func evictionError(pod *v1.Pod, err error) error {
 		return nil
 	}
 	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
-		err = errors.New(cause.Message + "; anynode never forces an eviction, so add a replica or loosen the budget")
+		err = fmt.Errorf("%s; %w", cause.Message, errBudget)
 	}
 	return fmt.Errorf("pod %s cannot be evicted: %w", pod.Name, err)
 }

@@ -10,84 +10,187 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-// checkPodsFit asks what the scheduler will ask of the pods' successors, but for topology spread
-// constraints and devices. Once the volumes are on the node, the pods can run nowhere else.
-func (w *World) checkPodsFit(ctx context.Context, p Plan, node *v1.Node) error {
-	returning := filter(p.Pods, func(pod *Pod) bool { return pod.DeletionTimestamp == nil && pod.WhyLost() == "" })
-	for _, pod := range returning {
-		if err := cmp.Or(checkAdmits(ctx, pod, node), w.checkOtherVolumes(p, pod, node)); err != nil {
+// The checks of this file, affinity.go and spread.go ask what the scheduler will ask of the pods that come after
+// the move, but for devices. Once the volumes are on a node, those pods can run nowhere else.
+
+// arrivals returns the pods that must be able to run on the node. A change of drive makes no difference to a future pod.
+func (g *Group) arrivals(node *v1.Node) []*Pod {
+	if node.Name == g.From.Name {
+		return g.Returning()
+	}
+	return slices.Concat(g.Returning(), g.Future)
+}
+
+// checkPodsAdmit looks at the rules that need no pod of another namespace.
+func (w *World) checkPodsAdmit(ctx context.Context, g *Group, node *v1.Node) error {
+	arrivals := g.arrivals(node)
+	for _, pod := range arrivals {
+		if err := cmp.Or(g.checkAdmits(ctx, pod, node), w.checkOtherVolumes(g, pod, node)); err != nil {
 			return err
 		}
 	}
-	if len(returning) == 0 || node.Name == p.From.Name {
+	if len(arrivals) == 0 || node.Name == g.From.Name {
 		return nil
 	}
-	others := filter(w.pods, func(pod *Pod) bool { return !slices.Contains(p.Pods, pod) })
-	for _, pod := range returning {
-		if err := w.checkAffinities(pod, others, returning, node); err != nil {
-			return err
-		}
-	}
-	return checkRoom(returning, filter(others, func(pod *Pod) bool { return w.hostOf(pod) == node.Name }), node)
+	existing, future := g.others(g.namespace.pods), g.others(g.namespace.future)
+	all := slices.Concat(existing, future)
+	// The other future pods may come before these or long after, so the spread must hold either way.
+	return cmp.Or(w.checkRepulsions(arrivals, all, node), w.checkSpread(ctx, arrivals, existing, node), w.checkSpread(ctx, arrivals, all, node))
 }
 
-func checkAdmits(ctx context.Context, pod *Pod, node *v1.Node) error {
-	taint, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Spec.Taints, pod.Spec.Tolerations,
-		func(t *v1.Taint) bool { return nodefit.Repels(*t) }, true)
-	if repelled {
-		return fmt.Errorf("pod %s does not tolerate its taint %s", pod.Name, taint.ToString())
+func (g *Group) checkAdmits(ctx context.Context, pod *Pod, node *v1.Node) error {
+	repels := func(taint *v1.Taint) bool {
+		// Admission may add tolerations that a template lacks, so a taint that the pod has lived with counts as tolerated.
+		isFamiliar := pod.future != "" && hasTaint(g.From, *taint) && !nodefit.IsPassing(*taint)
+		return nodefit.Repels(*taint) && !isFamiliar
 	}
-	successor := *pod.Pod
-	if successor.Spec.NodeName = ""; !nodefit.MayRunOn(ctx, &successor, node) {
-		return fmt.Errorf("the node selector or node affinity of pod %s rules it out", pod.Name)
+	if taint, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Spec.Taints, pod.Spec.Tolerations, repels, true); repelled {
+		return fmt.Errorf("%s does not tolerate its taint %s", pod, taint.ToString())
+	}
+	if pod.pinnedTo != "" && pod.pinnedTo != node.Name {
+		return fmt.Errorf("the spec.nodeName of %s rules it out", pod)
+	}
+	if !pod.selects(node) {
+		return fmt.Errorf("the node selector or node affinity of %s rules it out", pod)
 	}
 	return nil
 }
 
-func (w *World) checkOtherVolumes(p Plan, pod *Pod, node *v1.Node) error {
-	for _, claim := range pod.claims {
-		pv := w.Volume(claim)
-		if pv == nil || IsEphemeral(w.Claim(claim)) || slices.ContainsFunc(p.Members, func(m Member) bool { return m.PV == pv }) {
+func (p *Pod) selects(node *v1.Node) bool {
+	matches, err := nodeaffinity.GetRequiredNodeAffinity(p.Pod).Match(node)
+	return matches && err == nil
+}
+
+func (w *World) checkOtherVolumes(g *Group, pod *Pod, node *v1.Node) error {
+	for _, name := range pod.claims {
+		claim, pv := w.Claim(name), w.VolumeOf(name)
+		if claim == nil || pv == nil {
 			continue
 		}
-		if !volume.Matcher(pv.Spec.NodeAffinity)(node) {
-			return fmt.Errorf("pod %s also uses claim %s, which anynode cannot move and the node cannot reach", pod.Name, claim.Name)
+		staysBehind := !volume.IsEphemeral(claim) && !g.Has(pv.Name)
+		if staysBehind && !volume.Matcher(pv.Spec.NodeAffinity)(node) {
+			return fmt.Errorf("%s also uses claim %s, which does not move with it and which the node cannot reach", pod, name.Name)
 		}
 	}
 	return nil
 }
 
-// hostOf is the node that the pod is on, or that another move is taking it to.
+// others leaves out the pods that use one of the group's claims.
+func (g *Group) others(pods []*Pod) []*Pod {
+	isMember := map[cache.ObjectName]bool{}
+	for _, m := range g.Members {
+		isMember[cache.MetaObjectToName(m.Claim)] = true
+	}
+	return filter(pods, func(pod *Pod) bool {
+		return !slices.ContainsFunc(pod.claims, func(claim cache.ObjectName) bool { return isMember[claim] })
+	})
+}
+
+// checkNeighbours looks at the rules that need the node's pods.
+func (w *World) checkNeighbours(ctx context.Context, g *Group, node *v1.Node) error {
+	arrivals := g.arrivals(node)
+	if len(arrivals) == 0 || node.Name == g.From.Name {
+		return nil
+	}
+	known, err := w.podsAround(ctx, g, node)
+	if err != nil {
+		return err
+	}
+	known = g.others(known)
+	if err := cmp.Or(w.checkRepulsions(arrivals, known, node), w.checkAttractions(arrivals, known, node)); err != nil {
+		return err
+	}
+	// The controller's cache has no node's resources.
+	if node.Status.Allocatable == nil {
+		if node, err = w.Client.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{}); err != nil {
+			return &readError{err}
+		}
+	}
+	return checkRoom(arrivals, filter(known, func(pod *Pod) bool { return w.takesUp(pod, sets.New(node.Name)) }), node)
+}
+
+// podsAround returns the pods that exist in the group's namespace or on the node, and those that other moves are bringing there.
+func (w *World) podsAround(ctx context.Context, g *Group, node *v1.Node) ([]*Pod, error) {
+	hasAffinity := func(pod *Pod) bool { return slices.ContainsFunc(attractionsOf(pod), reachesOtherNamespaces) }
+	if !w.hasAllPods && slices.ContainsFunc(g.arrivals(node), hasAffinity) {
+		// The pod that it asks for may be anywhere, and not to see it would refuse every node.
+		if err := w.ReadAllPods(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if w.hasAllPods {
+		return w.allPods, nil
+	}
+	pods, err := w.podsOn(ctx, node.Name)
+	if err != nil {
+		return nil, err
+	}
+	whole := sets.New(g.namespace.name)
+	for claim, to := range w.arriving {
+		if to == node.Name {
+			whole.Insert(claim.Namespace)
+		}
+	}
+	pods = filter(pods, func(pod *Pod) bool { return !whole.Has(pod.Namespace) })
+	for _, name := range sets.List(whole) {
+		n, err := w.namespace(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		pods = append(pods, n.pods...)
+	}
+	return pods, nil
+}
+
+// hostOf is the node that the pod will be on once the moves under way have ended, or "".
 func (w *World) hostOf(pod *Pod) string {
 	for _, claim := range pod.claims {
 		if node := w.arriving[claim]; node != "" {
 			return node
 		}
 	}
-	return pod.Spec.NodeName
+	if pod.Spec.NodeName != "" {
+		return pod.Spec.NodeName
+	}
+	// A pod without a node can only go to its volumes.
+	for _, claim := range pod.claims {
+		if pv := w.VolumeOf(claim); pv != nil && IsOurs(pv, w.Takeover) {
+			if node, err := w.NodeOf(pv); err == nil {
+				return node.Name
+			}
+		}
+	}
+	return ""
+}
+
+// takesUp counts a pod that is being moved on both its nodes, since either move may end first.
+func (w *World) takesUp(pod *Pod, nodes sets.Set[string]) bool {
+	return nodes.Has(pod.Spec.NodeName) || nodes.Has(w.hostOf(pod))
 }
 
 func checkRoom(arriving, present []*Pod, node *v1.Node) error {
 	needed, taken := totalRequests(arriving), totalRequests(present)
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
 		need, free := needed[name], node.Status.Allocatable[name].DeepCopy()
-		if free.Sub(taken[name]); !need.IsZero() && need.Cmp(free) > 0 {
-			return fmt.Errorf("it has too little %s left for pod %s, which needs %s", name, arriving[0].Name, &need)
+		free.Sub(taken[name])
+		if !need.IsZero() && need.Cmp(free) > 0 {
+			return fmt.Errorf("it has too little %s left for %s, which needs %s", name, arriving[0], &need)
 		}
 	}
 	for _, pod := range arriving {
 		for _, port := range pod.ports {
 			if slices.ContainsFunc(present, func(other *Pod) bool { return slices.Contains(other.ports, port) }) {
-				return fmt.Errorf("the host port %d of pod %s is taken", port.HostPort, pod.Name)
+				return fmt.Errorf("the host port %d of %s is taken", port.HostPort, pod)
 			}
 		}
 	}
@@ -104,66 +207,4 @@ func totalRequests(pods []*Pod) v1.ResourceList {
 		}
 	}
 	return total
-}
-
-// checkAffinities tests the pod's required terms, and those that the pods which stay have against it.
-func (w *World) checkAffinities(pod *Pod, staying, moving []*Pod, node *v1.Node) error {
-	for _, term := range repulsionsOf(pod) {
-		if other := w.findNear(node, term, pod, staying); other != nil {
-			return fmt.Errorf("the anti-affinity of pod %s keeps it from pod %s", pod.Name, other.Name)
-		}
-	}
-	for _, other := range staying {
-		for _, term := range repulsionsOf(other) {
-			if selector(term, other)(pod) && w.domainOf(node, term.TopologyKey).Has(w.hostOf(other)) {
-				return fmt.Errorf("the anti-affinity of pod %s keeps pod %s away", other.Name, pod.Name)
-			}
-		}
-	}
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
-		for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			// The scheduler lets the first of a group that attracts itself go anywhere.
-			selects := selector(term, pod)
-			bringsItsOwn := slices.ContainsFunc(moving, selects) && !slices.ContainsFunc(staying, selects)
-			if !bringsItsOwn && w.findNear(node, term, pod, staying) == nil {
-				return fmt.Errorf("the affinity of pod %s asks for a pod that is not there", pod.Name)
-			}
-		}
-	}
-	return nil
-}
-
-func repulsionsOf(pod *Pod) []v1.PodAffinityTerm {
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		return affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
-	return nil
-}
-
-// findNear returns a pod that the owner's term selects in the node's topology domain, or nil.
-func (w *World) findNear(node *v1.Node, term v1.PodAffinityTerm, owner *Pod, pods []*Pod) *Pod {
-	selects, domain := selector(term, owner), w.domainOf(node, term.TopologyKey)
-	return find(pods, func(pod *Pod) bool { return domain.Has(w.hostOf(pod)) && selects(pod) })
-}
-
-// domainOf returns the names of the nodes that share the node's value of a label.
-func (w *World) domainOf(node *v1.Node, key string) sets.Set[string] {
-	domain := sets.New[string]()
-	value, has := node.Labels[key]
-	for _, other := range w.nodes {
-		if theirs, hasToo := other.Labels[key]; has && hasToo && theirs == value {
-			domain.Insert(other.Name)
-		}
-	}
-	return domain
-}
-
-// selector takes a namespace selector to select every namespace, whose labels anynode may not read.
-func selector(term v1.PodAffinityTerm, owner *Pod) func(*Pod) bool {
-	byLabels, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-	return func(pod *Pod) bool {
-		inScope := term.NamespaceSelector != nil || slices.Contains(term.Namespaces, pod.Namespace) ||
-			len(term.Namespaces) == 0 && pod.Namespace == owner.Namespace
-		return err == nil && inScope && byLabels.Matches(labels.Set(pod.Labels))
-	}
 }

@@ -12,11 +12,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 )
 
 // The phases of a move. It goes through the first six in order, or turns off to Undoing before Switching.
+// From Moved it can reach Undoing by way of Returning.
 const (
 	// Checking waits for the move's turn and finds a node. Nothing has changed.
 	Checking journal.Phase = "Checking"
@@ -31,6 +31,8 @@ const (
 	// Moved keeps the old copies for the grace period, and removes them.
 	Moved journal.Phase = "Moved"
 
+	// Returning parks the PVs again, and fences the new copies. If one has changed unasked, the move is Moved again.
+	Returning journal.Phase = "Returning"
 	// Undoing gives the source directories and their PVs back to the pods.
 	Undoing journal.Phase = "Undoing"
 	// Undone removes the unfinished copies. The journal then stays for a while, to say why.
@@ -38,7 +40,7 @@ const (
 )
 
 // Phases lists every phase.
-var Phases = []journal.Phase{Checking, Copying, Stopping, Finishing, Switching, Moved, Undoing, Undone}
+var Phases = []journal.Phase{Checking, Copying, Stopping, Finishing, Switching, Moved, Returning, Undoing, Undone}
 
 // CanCancel says whether a move in this phase ends if its request is withdrawn.
 func CanCancel(phase journal.Phase) bool {
@@ -72,15 +74,48 @@ type Job struct {
 	// Refused has the nodes whose disks turned the data down, each with its reason.
 	Refused map[string]string `json:"refused,omitempty"`
 
+	// ExpectedPause is what the latest pass says about the last one.
+	ExpectedPause time.Duration `json:"expectedPause,omitempty"`
+	// Workloads are those of the pods that are stopped, as Group.Workloads names them.
+	Workloads []string `json:"workloads,omitempty"`
+	// AwaitsPods holds from when pods are stopped until their successors have been ready on the new copies, or are no longer wanted.
+	AwaitsPods bool `json:"awaitsPods,omitempty"`
+	// OfOperator says that one of the pods has no workload that could tell whether it is still wanted.
+	OfOperator bool `json:"ofOperator,omitempty"`
+
 	// ParkedAt is set before the first PV is swapped.
 	ParkedAt time.Time `json:"parkedAt,omitzero"`
 	// Fenced is set before the first source directory is renamed, and cleared once all are back.
 	Fenced bool `json:"fenced,omitempty"`
+	// Uncommitted says that the PVs point to the new copies, and their disks have yet to record that.
+	Uncommitted bool `json:"uncommitted,omitempty"`
 	// RemoveAt is when the old copies go, if nothing goes wrong with the new ones.
 	RemoveAt time.Time `json:"removeAt,omitzero"`
 	// Reason says why the move was undone, and Failed that nobody had cancelled it.
 	Reason string `json:"reason,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
+	Retry  Retry  `json:"retry,omitempty"`
+	Return Return `json:"return,omitzero"`
+}
+
+// Retry is what follows a move that has failed.
+type Retry string
+
+const (
+	// RetryLater has an evacuation try again after a while. A request is withdrawn.
+	RetryLater Retry = ""
+	// RetryElsewhere starts another move at once, to another node, for pods that cannot run where their data is.
+	RetryElsewhere Retry = "elsewhere"
+	// RetryNever keeps even an evacuation from stopping the pods again, until an admin asks.
+	RetryNever Retry = "never"
+)
+
+// PodPatience is how long a move waits for its pods to be ready again, before it lets the next move of their workload begin.
+const PodPatience = 5 * time.Minute
+
+// IsWaitingForPods says whether the move has been committed, and is yet to be seen to have worked.
+func IsWaitingForPods(e *Entry) bool {
+	return e.Phase == Moved && e.Job.AwaitsPods && time.Since(e.Since) < PodPatience
 }
 
 // Volume is one volume of a move.
@@ -93,6 +128,8 @@ type Volume struct {
 	PV     *v1.PersistentVolume `json:"pv"`
 	Source task.Held            `json:"source,omitzero"`
 	Copy
+	// Origin is nil in a journal of a release that could not go back.
+	Origin *Origin `json:"origin,omitempty"`
 }
 
 // Copy is the new volume that a move or an import fills.
@@ -111,12 +148,9 @@ func (j Job) Has(pv string) bool {
 	return slices.ContainsFunc(j.Volumes, func(v Volume) bool { return v.PV.Name == pv })
 }
 
-// WantedNode is the node that was asked for, or names.AnyNode.
-func (j Job) WantedNode() string {
-	if j.Evacuation {
-		return names.AnyNode
-	}
-	return j.Volumes[0].Request.To
+// AllowsLoss says whether an admin has allowed the eviction of pods that would not come back.
+func (j Job) AllowsLoss() bool {
+	return slices.ContainsFunc(j.Volumes, func(v Volume) bool { return allowsLoss(v.PV) })
 }
 
 // Claims returns the names of the claims.

@@ -19,22 +19,28 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 // cluster starts with the nodes a, b and c, and on a the pod db with the claim data.
 type cluster struct {
-	move.World
-	nodes   map[string]*v1.Node
-	db      *v1.Pod
-	objects []runtime.Object
-	to      string
+	claims  []*v1.PersistentVolumeClaim
+	volumes []*v1.PersistentVolume
+	classes []storagev1.StorageClass
+	// expected has the claims that other moves are taking to a node.
+	expected map[string]string
+	nodes    map[string]*v1.Node
+	db       *v1.Pod
+	objects  []runtime.Object
+	// asked is the claim that is to move.
+	asked string
+	to    string
 }
 
 func newCluster() *cluster {
-	c := &cluster{nodes: map[string]*v1.Node{}, to: names.AnyNode}
-	c.Resolve = class.Native
-	c.Classes = []*storagev1.StorageClass{{
+	c := &cluster{nodes: map[string]*v1.Node{}, asked: "data", to: names.AnyNode}
+	c.classes = []storagev1.StorageClass{{
 		ObjectMeta: metav1.ObjectMeta{Name: "local"}, Provisioner: names.Provisioner, Parameters: map[string]string{"paths": "/d1,/d2"},
 	}}
 	for _, name := range []string{"a", "b", "c"} {
@@ -45,7 +51,6 @@ func newCluster() *cluster {
 				Allocatable: v1.ResourceList{v1.ResourcePods: resource.MustParse("10"), v1.ResourceMemory: resource.MustParse("4Gi")},
 			},
 		}
-		c.objects = append(c.objects, c.nodes[name])
 	}
 	c.claim("data", "a")
 	c.db = c.pod("db", "a", "data")
@@ -60,7 +65,7 @@ func (c *cluster) claim(name, node string) (*v1.PersistentVolumeClaim, *v1.Persi
 	location := task.Location{Volume: claim.Spec.VolumeName, Base: "/d1", Dir: name, Disk: task.Identity{ID: node}}
 	pv := volume.New(volume.Volume{Location: location}, volume.Spec{Claim: claim.Spec, Affinity: affinity})
 	pv.Spec.StorageClassName, pv.Spec.ClaimRef = "local", &v1.ObjectReference{Namespace: "shop", Name: name, UID: claim.UID}
-	c.Claims, c.Volumes = append(c.Claims, claim), append(c.Volumes, pv)
+	c.claims, c.volumes = append(c.claims, claim), append(c.volumes, pv)
 	return claim, pv
 }
 
@@ -68,7 +73,7 @@ func (c *cluster) pod(name, node string, claims ...string) *v1.Pod {
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "shop", Name: name, Labels: map[string]string{"app": "db"},
-			OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", UID: "db", Controller: new(true)}},
 		},
 		Spec: v1.PodSpec{NodeName: node, Containers: make([]v1.Container, 1)},
 	}
@@ -92,21 +97,45 @@ func keepApart(pod *v1.Pod) {
 	}}
 }
 
-// plan returns the claims and their node, or the refusal.
+func (c *cluster) world() *move.World {
+	lists := state.Lists{Classes: c.classes}
+	for _, node := range c.nodes {
+		lists.Nodes = append(lists.Nodes, *node)
+	}
+	for i := range c.claims {
+		lists.Claims, lists.Volumes = append(lists.Claims, *c.claims[i]), append(lists.Volumes, *c.volumes[i])
+	}
+	client := fake.NewSimpleClientset(c.objects...)
+	world := &move.World{View: lists.View(), Client: client, Resolve: class.Native}
+	for claim, node := range c.expected {
+		world.Expect(node, "shop", claim)
+	}
+	return world
+}
+
+// plan returns the claims and their node, with the pods that would not come back, or the refusal.
 func (c *cluster) plan(t *testing.T) string {
 	t.Helper()
-	if err := c.Read(t.Context(), fake.NewSimpleClientset(c.objects...)); err != nil {
-		t.Fatal(err)
-	}
-	plan, err := c.Plan(t.Context(), cache.NewObjectName("shop", "data"), c.to, nil)
+	world := c.world()
+	group, err := world.Group(t.Context(), cache.NewObjectName("shop", c.asked), c.to)
 	if err != nil {
 		return "refused: " + err.Error()
 	}
+	to, err := world.Choose(t.Context(), group, move.Choice{To: c.to})
+	if err != nil {
+		return "refused: " + err.Error()
+	}
+	losses := "."
+	for _, pod := range group.Running() {
+		if loss := group.LossOf(pod); loss.Until != "" {
+			losses = ", until " + loss.Until + ": " + loss.Why
+		}
+	}
 	var claims []string
-	for _, m := range plan.Members {
+	for _, m := range group.Members {
 		claims = append(claims, m.Claim.Name)
 	}
-	return fmt.Sprint(claims, " to ", plan.To.Name)
+	return fmt.Sprint(claims, " to ", to.Name, losses)
 }
 
 type planCase struct {
@@ -150,7 +179,7 @@ func TestANodeIsPassedOver(t *testing.T) {
 		"for a pod that another move is bringing": {func(c *cluster) {
 			c.claim("data2", "a")
 			keepApart(c.pod("db2", "a", "data2"))
-			c.Expect("b", "shop", "data2")
+			c.expected = map[string]string{"data2": "b"}
 			c.to = "b"
 		}, "anti-affinity of pod db2"},
 		"for a host port": {func(c *cluster) {
@@ -160,12 +189,12 @@ func TestANodeIsPassedOver(t *testing.T) {
 		"for holding more": {func(c *cluster) { c.claim("other", "b") }, toC},
 		"for holding a sibling": {func(c *cluster) {
 			sibling, _ := c.claim("sibling", "b")
-			c.Claims[0].Labels, sibling.Labels = ofDB.MatchLabels, ofDB.MatchLabels
+			c.claims[0].Labels, sibling.Labels = ofDB.MatchLabels, ofDB.MatchLabels
 			c.claim("one", "c")
 			c.claim("two", "c")
 		}, toC},
 		"by the class's topologies": {func(c *cluster) {
-			c.Classes[0].AllowedTopologies = []v1.TopologySelectorTerm{{
+			c.classes[0].AllowedTopologies = []v1.TopologySelectorTerm{{
 				MatchLabelExpressions: []v1.TopologySelectorLabelRequirement{{Key: v1.LabelHostname, Values: []string{"a", "c"}}},
 			}}
 		}, toC},
@@ -183,10 +212,6 @@ func TestWhatMovesTogether(t *testing.T) {
 	expectPlans(t, map[string]planCase{
 		"the claims of pods that share one": {share, "[data wal spool] to b"},
 		"to another drive, the claim alone": {func(c *cluster) { share(c); c.to = "a" }, "[data] to a"},
-		"the siblings of a set that is scaled down": {func(c *cluster) {
-			wal, _ := c.claim("wal", "a")
-			c.Claims[0].Labels, wal.Labels, c.db.Status.Phase = ofDB.MatchLabels, ofDB.MatchLabels, v1.PodSucceeded
-		}, "[data wal] to b"},
 		"not a PV that a claim merely names": {func(c *cluster) {
 			_, pv := c.claim("stolen", "a")
 			pv.Spec.ClaimRef.UID = "another"
@@ -199,7 +224,7 @@ func TestAMoveIsRefused(t *testing.T) {
 	expectPlans(t, map[string]planCase{
 		"for a pod that nothing brings back": {func(c *cluster) { c.db.OwnerReferences = nil }, "pod db would not come back"},
 		"not if that is allowed": {func(c *cluster) {
-			c.db.OwnerReferences, c.Volumes[0].Annotations[names.MoveUnmanaged] = nil, "true"
+			c.db.OwnerReferences, c.volumes[0].Annotations[names.MoveUnmanaged] = nil, "true"
 		}, "[data] to b"},
 		"for a pod that skips the scheduler": {func(c *cluster) {
 			c.db.ManagedFields = []metav1.ManagedFieldsEntry{{FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:nodeName":{}}}`)}}
@@ -217,13 +242,14 @@ func TestAMoveIsRefused(t *testing.T) {
 			})
 		}, "budget one allows 1"},
 		"for an ephemeral claim": {func(c *cluster) {
-			c.Claims[0].OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Controller: new(true)}}
+			c.claims[0].OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "db", Controller: new(true)}}
+			c.claims[0].Name, c.volumes[0].Spec.ClaimRef.Name, c.asked = "db-scratch", "db-scratch", "db-scratch"
 		}, "is ephemeral"},
-		"while it is being cloned":     {func(c *cluster) { c.Claims[0].Finalizers = []string{names.CloneSourceFinalizer} }, "being cloned"},
-		"without its class":            {func(c *cluster) { c.Classes = nil }, "create the class again"},
-		"for another provisioner's PV": {func(c *cluster) { c.Volumes[0].Annotations = nil }, "kubectl anynode import"},
+		"while it is being cloned":     {func(c *cluster) { c.claims[0].Finalizers = []string{names.CloneSourceFinalizer} }, "being cloned"},
+		"without its class":            {func(c *cluster) { c.classes = nil }, "create the class again"},
+		"for another provisioner's PV": {func(c *cluster) { c.volumes[0].Annotations = nil }, "kubectl anynode import"},
 		"to a node that is not there":  {func(c *cluster) { c.to = "d" }, `no node "d"`},
-		"to a path outside the class":  {func(c *cluster) { move.NewRequest("b", "/d1/../etc").Ask(c.Volumes[0]) }, "/etc is not among"},
-		"to where it is":               {func(c *cluster) { c.to = "a"; move.NewRequest("a", "/d1/").Ask(c.Volumes[0]) }, "in /d1 there already"},
+		"to a path outside the class":  {func(c *cluster) { move.NewRequest("b", "/d1/../etc").Ask(c.volumes[0]) }, "/etc is not among"},
+		"to where it is":               {func(c *cluster) { c.to = "a"; move.NewRequest("a", "/d1/").Ask(c.volumes[0]) }, "in /d1 there already"},
 	})
 }

@@ -3,6 +3,7 @@
 package move
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -46,10 +47,19 @@ func (r Request) Ask(pv *v1.PersistentVolume) {
 
 // Withdraw takes any request off the PV.
 func Withdraw(pv *v1.PersistentVolume) {
-	delete(pv.Annotations, names.MoveTo)
-	delete(pv.Annotations, names.MoveToPath)
-	delete(pv.Annotations, names.MoveUnmanaged)
+	for _, key := range requestAnnotations {
+		delete(pv.Annotations, key)
+	}
 }
+
+var requestAnnotations = []string{names.MoveTo, names.MoveToPath, names.MoveUnmanaged, names.MoveMaxPause, names.MoveBack, names.MoveFailed}
+
+// HasRequest says whether Withdraw would change the object.
+func HasRequest(object metav1.ObjectMeta) bool {
+	return slices.ContainsFunc(requestAnnotations, func(key string) bool { return metav1.HasAnnotation(object, key) })
+}
+
+func allowsLoss(pv *v1.PersistentVolume) bool { return pv.Annotations[names.MoveUnmanaged] == "true" }
 
 // IsMetBy says whether a volume that has been moved to this place is where the request wants it.
 func (r Request) IsMetBy(node, base string) bool {
@@ -59,6 +69,11 @@ func (r Request) IsMetBy(node, base string) bool {
 // IsEvacuating says whether the node's volumes are to be moved away.
 func IsEvacuating(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, IsEvacuateTaint)
+}
+
+// EvacuationTarget is the node that an evacuation of this one moves volumes to, or names.AnyNode.
+func EvacuationTarget(from *v1.Node) string {
+	return cmp.Or(NewRequest(from.Annotations[names.EvacuateTo], "").To, names.AnyNode)
 }
 
 // EvacuateTaint is the taint that asks for an evacuation.

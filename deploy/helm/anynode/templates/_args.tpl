@@ -21,6 +21,8 @@ There is no --namespace, which kustomize would not change: the controller takes 
   "gone-grace-period" .Values.goneGracePeriod
   "monitoring-interval" (include "anynode.monitoringInterval" .)
   "move-grace-period" (.Values.moves).gracePeriod
+  "move-max-pause" (.Values.moves).maxPause
+  "move-parallel" (include "anynode.text" ((.Values.moves).parallel | default ""))
   "move-bandwidth-limit" (include "anynode.text" ((.Values.moves).bandwidthLimit | default ""))
   "protect-nodes" (include "anynode.protectsNodes" .)
   "publish-capacity" .Values.capacity.enabled

@@ -37,6 +37,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # A move judges an idle claim by the pod that its workload will make, and evicts no pod that would not come back.
+  - apiGroups: [apps]
+    resources: [statefulsets, deployments]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list]
   # Progress and failures are reported on claims and PVs.
   - apiGroups: [""]
     resources: [events]

@@ -53,7 +53,7 @@ func (p *Publisher) offer(node *v1.Node, storageClass *storagev1.StorageClass) o
 	}
 	_, err := volume.Affinity(node, o.class.NodeAffinityKeys)
 	if err == nil && nodefit.RunsLinux(node) && nodefit.InTopology(node, storageClass.AllowedTopologies) && p.dispatcher.CheckNode(node) == nil {
-		o.paths = o.class.PathsOn(node)
+		o.paths = nodefit.OpenPaths(node, o.class.PathsOn(node))
 	}
 	return o
 }

@@ -25,93 +25,107 @@ func (j *job) check(ctx context.Context) error {
 	if err := j.leaveTarget(wanted); err != nil {
 		return err
 	}
-	if err := j.awaitTurn(wanted); err != nil {
-		return err
-	}
+	world, group, err := j.awaitTurn(wanted, j.wantedNode())
 	// The move that had the turn may have taken this one's volume along.
 	if j.IsCancelled() {
 		return nil
+	} else if err != nil {
+		return err
 	}
+	if _, err := move.MaxPauseOf(group.Volumes(), j.mover.MaxPause); err != nil {
+		return err
+	}
+	if err := world.CheckStoppable(ctx, group); err != nil {
+		return err
+	}
+	return j.chooseTarget(ctx, world, group)
+}
 
+func (j *job) chooseTarget(ctx context.Context, world *move.World, group *move.Group) error {
 	j.mover.choosing.Lock()
 	defer j.mover.choosing.Unlock()
+	j.expectOtherMoves(world)
 	e := j.Entry()
 	refused := e.Job.Refused
 	if time.Since(e.Since) > retryAfter {
 		refused = nil
 	}
-	plan, err := j.plan(ctx, e.Job.WantedNode(), refused)
+	to, err := world.Choose(ctx, group, j.choice(j.wantedNode(), refused))
 	if err != nil {
 		return err
 	}
-	volumes := make([]move.Volume, len(plan.Members))
-	for i, member := range plan.Members {
-		if volumes[i], err = j.prepare(plan, member); err != nil {
+	volumes := make([]move.Volume, len(group.Members))
+	for i, member := range group.Members {
+		if volumes[i], err = j.prepare(member, group.From, to); err != nil {
 			return fmt.Errorf("claim %s: %w", member.Claim.Name, err)
 		}
 	}
-	if err := j.tryEvictions(ctx, plan); err != nil {
-		return err
-	}
 	err = j.enter(ctx, move.Copying, func(job *move.Job) {
-		job.To, job.Volumes, job.Refused = plan.To.Name, volumes, refused
+		job.To, job.Volumes, job.Refused = to.Name, volumes, refused
 		job.Attempt++
 	})
 	if err == nil {
-		j.tell(v1.EventTypeNormal, names.ReasonMoveStarted, "Copying the data from node %s to node %s, while the pods keep running", plan.From.Name, plan.To.Name)
+		j.tell(v1.EventTypeNormal, names.ReasonMoveStarted, "Copying the data from node %s to node %s, while the pods keep running", group.From.Name, to.Name)
 	}
 	return err
 }
 
-func (j *job) awaitTurn(ctx context.Context) error {
-	e := j.Entry()
-	turn := j.mover.turnOf(e.Job.From)
-	if !turn.TryAcquire(1) {
-		// A cause of its own says more.
-		if e.Cause == "" {
-			j.WaitFor(ctx, v1.EventTypeNormal, "another move is leaving node "+e.Job.From+", and they go one at a time")
-		}
-		if err := turn.Acquire(ctx, 1); err != nil {
-			return err
-		}
+// wantedNode is the node that was asked for, or names.AnyNode.
+func (j *job) wantedNode() string {
+	job := j.Entry().Job
+	if !job.Evacuation {
+		return job.Volumes[0].Request.To
 	}
-	j.hasTurn = true
-	return nil
+	if from := j.cluster.Node(job.From); from != nil {
+		return move.EvacuationTarget(from)
+	}
+	return names.AnyNode
 }
 
-func (j *job) endTurn() {
-	if j.hasTurn {
-		j.mover.turnOf(j.Entry().Job.From).Release(1)
-		j.hasTurn = false
-	}
+func (j *job) firstClaim() cache.ObjectName {
+	job := j.Entry().Job
+	return cache.NewObjectName(job.Namespace, job.Volumes[0].Claim)
 }
 
-func (j *job) plan(ctx context.Context, to string, refused map[string]string) (move.Plan, error) {
-	world := &move.World{
-		Volumes: j.cluster.AllVolumes(), Claims: j.cluster.AllClaims(), Classes: j.cluster.AllClasses(),
-		Resolve: j.mover.Classes, Takeover: j.mover.Takeover,
-	}
-	if err := world.Read(ctx, j.cluster.Client); err != nil {
-		return move.Plan{}, err
-	}
+func (j *job) world() *move.World {
+	return &move.World{View: j.cluster.View, Client: j.cluster.Client, Resolve: j.mover.Classes, Takeover: j.mover.Takeover}
+}
+
+func (j *job) expectOtherMoves(world *move.World) {
 	for _, other := range j.mover.entries() {
 		if other.ID != j.ID {
 			world.ExpectMove(other)
 		}
 	}
-	job := j.Entry().Job
-	return world.Plan(ctx, cache.NewObjectName(job.Namespace, job.Volumes[0].Claim), to, func(node *v1.Node) error {
-		if cause := refused[node.Name]; cause != "" {
-			return errors.New(cause)
-		}
-		return j.fill.Dispatcher.CheckNode(node)
-	})
+}
+
+// crowding is why a node had no place for the pods, when its own were last listed.
+type crowding struct {
+	cause error
+	seen  time.Time
+}
+
+// choice does not list the pods of every crowded node at each try, which would add up to those of the whole cluster.
+func (j *job) choice(to string, refused map[string]string) move.Choice {
+	return move.Choice{
+		To: to,
+		Refuses: func(node *v1.Node) error {
+			if cause := refused[node.Name]; cause != "" {
+				return errors.New(cause)
+			}
+			if last, isCrowded := j.crowded[node.Name]; isCrowded && to == names.AnyNode && time.Since(last.seen) < retryAfter {
+				return last.cause
+			}
+			return j.fill.Dispatcher.CheckNode(node)
+		},
+		OnCrowded: func(node string, cause error) { j.crowded[node] = crowding{cause, time.Now()} },
+	}
 }
 
 // prepare writes down all that the later phases need, since classes and settings may change meanwhile.
-func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
+func (j *job) prepare(member move.Member, from, to *v1.Node) (move.Volume, error) {
 	pv := member.PV
-	v := move.Volume{Claim: member.Claim.Name, ClaimUID: member.Claim.UID, Request: move.RequestOf(pv), PV: pv}
+	v := move.Volume{Claim: member.Claim.Name, ClaimUID: member.Claim.UID, Request: move.RequestOf(pv), PV: pv, Origin: move.OriginOf(pv)}
 	if volume.IsMoving(pv) && pv.Annotations[names.Moving] != j.ID {
 		return v, fmt.Errorf("its PV is still held by the move %s", pv.Annotations[names.Moving])
 	}
@@ -119,16 +133,12 @@ func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
 	if _, v.Source, err = switcher.Locate(j.cluster, j.mover.Removal, pv); err != nil {
 		return v, err
 	}
-	bases, err := member.BasesOn(plan.To, plan.From)
-	if err != nil {
-		return v, err
-	}
-	storageClass, err := j.cluster.Classes.Lister().Get(pv.Spec.StorageClassName)
+	bases, err := member.BasesOn(to, from)
 	if err != nil {
 		return v, err
 	}
 	planned, err := j.fill.Plan(fill.Order{
-		Volume: pv.Name, Claim: member.Claim, StorageClass: storageClass, Class: member.Class, Node: plan.To, Size: pv.Spec.Capacity.Storage(), Bases: bases,
+		Volume: pv.Name, Claim: member.Claim, StorageClass: member.StorageClass, Class: member.Class, Node: to, Size: pv.Spec.Capacity.Storage(), Bases: bases,
 	})
 	if err != nil {
 		return v, err
@@ -137,7 +147,7 @@ func (j *job) prepare(plan move.Plan, member move.Member) (move.Volume, error) {
 	if !v.Source.Foreign {
 		v.Order.Quota = v.Source.Quota
 	}
-	return v, j.makeWay(plan.To.Name, v.Order)
+	return v, j.makeWay(to.Name, v.Order)
 }
 
 // makeWay ends the grace period of an old copy that lies where the volume is to return to.
@@ -172,7 +182,7 @@ func (j *job) leaveTarget(ctx context.Context) error {
 	if j.Entry().Job.To == "" {
 		return nil
 	}
-	if err := j.releasePVs(ctx, func(move.Volume, move.Request) bool { return false }); err != nil {
+	if err := j.releasePVs(ctx, func(move.Volume, *v1.PersistentVolume) {}); err != nil {
 		return err
 	}
 	if err := j.discardNewCopies(ctx); err != nil {

@@ -3,7 +3,7 @@ package mover
 import (
 	"context"
 	"errors"
-	"math"
+	"fmt"
 	"slices"
 	"time"
 
@@ -19,9 +19,6 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
-// littleLeft is about a second's copying. A pass that sent less leaves no more than that for the last.
-const littleLeft = 64 << 20
-
 // The passes of a move. The limit would lengthen the pause if it held for the last.
 var (
 	whilePodsRun = fill.Pass{Limited: true}
@@ -33,30 +30,93 @@ var errOutdated = errors.New("the plan is out of date")
 
 // copyAhead does all that can be done while the pods run.
 func (j *job) copyAhead(ctx context.Context) error {
+	job := j.Entry().Job
 	wanted, stop := j.WhileWanted(ctx)
 	defer stop()
-	for _, part := range []func(context.Context) error{j.hold, j.reserveAll, j.catchUp} {
-		var refusal *fill.UnsuitedError
-		switch err := part(wanted); {
-		case errors.As(err, &refusal):
-			return j.reconsider(ctx, refusal)
-		case errors.Is(err, errOutdated), errors.Is(err, move.ErrUnfit) && j.mayChooseAgain():
-			return j.reconsider(ctx, nil)
-		case err != nil:
-			return err
-		}
+	group, err := j.prepareLastPass(wanted)
+	unsuited, isUnsuited := errors.AsType[*fill.UnsuitedError](err)
+	switch {
+	case isUnsuited:
+		return j.reconsider(ctx, unsuited)
+	case errors.Is(err, errOutdated), errors.Is(err, move.ErrUnfit) && j.mayChooseAgain():
+		return j.reconsider(ctx, nil)
+	case errors.As(err, new(*longPauseError)):
+		return j.fail(ctx, err.Error(), move.RetryNever)
+	case j.isDown(job.To) && j.failures.CallForUndo(err) && j.hasAnotherTarget(ctx):
+		// The copy is not given up at once, since the node may only be restarting.
+		return j.fail(ctx, "node "+job.To+" is not ready", move.RetryElsewhere)
+	case err != nil:
+		return err
 	}
 	// Said first, since the PVs must be parked right after the trial evictions.
-	j.tell(v1.EventTypeNormal, names.ReasonMoveStopsPods, "Stopping the pods to copy the last changes. The PV is replaced twice, "+
-		"so a ClaimLost event is expected and loses nothing")
-	return j.enter(ctx, move.Stopping, func(job *move.Job) { job.ParkedAt = time.Now() })
+	j.tell(v1.EventTypeNormal, names.ReasonMoveStopsPods, "Stopping the pods to copy the last changes, for about %s. The PV is replaced twice, "+
+		"so a ClaimLost event is expected and loses nothing", j.Entry().Job.ExpectedPause.Round(100*time.Millisecond))
+	return j.enter(ctx, move.Stopping, func(job *move.Job) {
+		job.ParkedAt, job.Workloads = time.Now(), group.Workloads()
+		job.AwaitsPods = len(group.Returning()) > 0
+		job.OfOperator = slices.ContainsFunc(group.Returning(), func(pod *move.Pod) bool { return move.IsOfOperator(pod.Pod) })
+	})
+}
+
+// prepareLastPass ends with the checks that must hold when the pods are stopped, and returns the group as they found it.
+func (j *job) prepareLastPass(ctx context.Context) (*move.Group, error) {
+	job := j.Entry().Job
+	world, group, err := j.awaitTurn(ctx, job.To)
+	if err != nil {
+		return nil, err
+	}
+	// A move that waits for a disruption budget would otherwise read the volumes at every try.
+	if err := j.recheck(ctx, world, group); err != nil {
+		return nil, err
+	}
+	if err := j.copyWhileNodesAreUp(ctx, len(group.Running()) > 0); err != nil {
+		return nil, err
+	}
+	hadPods := len(group.Running()) > 0
+	if world, group, err = j.awaitTurn(ctx, job.To); err != nil {
+		return nil, err
+	}
+	limit, err := j.maxPause()
+	switch expected := j.Entry().Job.ExpectedPause; {
+	case err != nil:
+		return nil, err
+	case expected <= limit || len(group.Running()) == 0:
+	case hadPods:
+		return nil, &longPauseError{expected: expected, limit: limit}
+	default:
+		return nil, errors.New("a pod has started, so the pause is measured again")
+	}
+	return group, j.checkLast(ctx, world, group)
+}
+
+// copyWhileNodesAreUp does not wait for a helper on a node that has stopped, which would keep the turn from other moves.
+func (j *job) copyWhileNodesAreUp(ctx context.Context, hasPods bool) error {
+	job := j.Entry().Job
+	up, stop := loop.Until(ctx, func() bool { return j.isDown(job.From) || j.isDown(job.To) })
+	defer stop()
+	err := j.hold(up)
+	if err == nil {
+		err = j.reserveAll(up)
+	}
+	if err == nil {
+		err = j.catchUp(up, hasPods)
+	}
+	for _, node := range []string{job.From, job.To} {
+		if j.isDown(node) {
+			return fmt.Errorf("node %s is not ready; bring it back, or delete it if it is gone for good", node)
+		}
+	}
+	return err
 }
 
 // mayChooseAgain is false for a target that is down, which could not remove its copy.
 func (j *job) mayChooseAgain() bool {
 	job := j.Entry().Job
 	target, err := j.cluster.Nodes.Lister().Get(job.To)
-	return err == nil && job.WantedNode() == names.AnyNode && j.fill.Dispatcher.CheckNode(target) == nil
+	if err != nil || j.isDown(job.To) {
+		return false
+	}
+	return j.wantedNode() != job.To && j.fill.Dispatcher.CheckNode(target) == nil
 }
 
 // hold marks the PVs, which keeps deletes and resizes off them.
@@ -98,58 +158,82 @@ func (j *job) reserveAll(ctx context.Context) error {
 }
 
 // catchUp copies until little is left, or until the pods write as fast as it copies.
-// It ends with the checks that must hold when the pods are stopped.
-func (j *job) catchUp(ctx context.Context) error {
-	// A move that waits for a disruption budget would otherwise read the volumes at every try.
-	plan, err := j.recheck(ctx)
-	if err != nil {
-		return err
-	}
-	for before := int64(math.MaxInt64); ; {
+func (j *job) catchUp(ctx context.Context, hasPods bool) error {
+	for before, goesOn := beforeFirstPass, true; goesOn; {
+		start := time.Now()
 		sent, err := j.pass(ctx, whilePodsRun)
 		if dispatch.HasCause(err, task.NoRoom, task.CannotKeep) {
 			return &fill.UnsuitedError{Err: err}
 		} else if err != nil {
 			return err
 		}
-		if len(plan.Running()) == 0 || sent < littleLeft || sent > before/4*3 {
-			break
+		latest := rehearsalOf(sent, time.Since(start), j.fill.BytesPerSecond)
+		limit, _ := j.maxPause() // It is checked again before any pod stops.
+		goesOn = hasPods && latest.callsForAnother(before, limit)
+		// The first pass reads everything, so it says little about the last if there is to be another.
+		if before != beforeFirstPass || !goesOn {
+			if err := j.Update(ctx, func(e *move.Entry) { e.Job.ExpectedPause = latest.pause }); err != nil {
+				return err
+			}
 		}
-		before = sent
+		before = latest
 	}
 	// Receivers that start while the pods still run shorten the pause.
-	if err := j.fill.Prepare(ctx, j.copies(ctx), lastPass); err != nil {
-		return err
-	}
-	_, err = j.recheck(ctx)
-	return err
+	return j.fill.Prepare(ctx, j.copies(ctx), lastPass)
 }
 
 // recheck asks again whether the pods can be stopped, and can run on the target.
-func (j *job) recheck(ctx context.Context) (move.Plan, error) {
+func (j *job) recheck(ctx context.Context, world *move.World, group *move.Group) error {
 	job := j.Entry().Job
-	plan, err := j.plan(ctx, job.To, nil)
-	if err != nil {
-		return plan, err
+	leavesOneBehind := slices.ContainsFunc(group.Members, func(m move.Member) bool { return !job.Has(m.PV.Name) })
+	if leavesOneBehind && job.To != job.From {
+		return errOutdated
 	}
-	leftBehind := slices.ContainsFunc(plan.Members, func(m move.Member) bool { return !job.Has(m.PV.Name) })
-	if leftBehind && job.To != job.From && len(plan.Pods) > 0 {
-		return plan, errOutdated
+	j.expectOtherMoves(world)
+	if _, err := world.Choose(ctx, group, j.choice(job.To, nil)); err != nil {
+		return err
 	}
-	return plan, j.tryEvictions(ctx, plan)
+	return world.CheckStoppable(ctx, group)
+}
+
+// checkLast is recheck with the pods of the whole cluster, which are listed only for a move that nothing else holds up.
+func (j *job) checkLast(ctx context.Context, world *move.World, group *move.Group) error {
+	job := j.Entry().Job
+	if err := j.recheck(ctx, world, group); err != nil || len(group.Returning()) == 0 || job.To == job.From {
+		return err
+	}
+	if err := world.ReadAllPods(ctx); err != nil {
+		return err
+	}
+	err := j.recheck(ctx, world, group)
+	if errors.Is(err, move.ErrUnfit) {
+		return &fill.UnsuitedError{Err: err}
+	}
+	return err
 }
 
 // finish copies the last changes, and commits.
 func (j *job) finish(ctx context.Context) error {
-	wanted, stop := j.WhileWanted(ctx)
+	switch {
+	case j.hasLostTarget():
+		return j.giveUpTarget(ctx, fmt.Errorf("node %s is not ready", j.Entry().Job.To))
+	case j.hasOverrun():
+		return j.undoOverrun(ctx)
+	}
+	isInVain := func() bool { return j.IsCancelled() || j.hasLostTarget() }
+	useful, stop := loop.Until(ctx, isInVain)
 	defer stop()
-	if _, err := j.pass(wanted, lastPass); err != nil {
-		return err
+	_, err := j.pass(useful, lastPass)
+	switch {
+	case err == nil && j.whyCancelled() == "" && !j.hasLostTarget():
+		return j.enter(ctx, move.Switching, nil)
+	case err == nil || isInVain():
+		// The next step says why.
+		return ctx.Err()
+	case j.failures.CallForUndo(err):
+		return j.giveUpTarget(ctx, err)
 	}
-	if j.IsCancelled() {
-		return nil
-	}
-	return j.enter(ctx, move.Switching, nil)
+	return err
 }
 
 // pass makes every copy equal to its source, and returns the bytes that differed.

@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +18,6 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
-	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // retryAfter is how long a node that refused the data, or an evacuation that failed, is left alone.
@@ -30,25 +30,32 @@ type job struct {
 	fill    *fill.Filler
 	cluster *cluster.Cluster
 
-	hasTurn  bool
+	// crowded is by the names of nodes.
+	crowded  map[string]crowding
 	failures switcher.Failures
 	// inTheWay is set by a later move that wants the disk of this one's old copy.
 	inTheWay atomic.Bool
 }
 
-// newJob gives a move that is under way its turn back, before any other can ask for it.
+// newJob gives a move whose pods are down its turn back, before any other can ask for it.
 func (m *Mover) newJob(stored *jobs.Job[move.Job]) *job {
-	j := &job{Job: stored, mover: m, fill: m.Filler, cluster: m.Cluster}
-	if e := j.Entry(); e.Phase != move.Checking && !move.IsOver(e.Phase) {
-		j.hasTurn = m.turnOf(e.Job.From).TryAcquire(1)
+	j := &job{Job: stored, mover: m, fill: m.Filler, cluster: m.Cluster, crowded: map[string]crowding{}}
+	if e := j.Entry(); keepsPodsDown(e) {
+		m.turns.resume(j.ID, turn{node: e.Job.From, exclusive: slices.Concat(e.Job.Workloads, exclusiveClaims(e.Job))})
 	}
 	return j
 }
 
-// Step implements jobs.Worker.
+func keepsPodsDown(e *move.Entry) bool {
+	return !slices.Contains([]journal.Phase{move.Checking, move.Copying, move.Moved, move.Undone}, e.Phase) || move.IsWaitingForPods(e)
+}
+
+// Step implements jobs.Worker. A move that cannot go on gives up its turn, unless its pods are down, and so holds up no other.
 func (j *job) Step(ctx context.Context) error {
 	err := j.runPhase(ctx)
-	if phase := j.Entry().Phase; phase == move.Checking || phase == move.Undone {
+	e := j.Entry()
+	goesOn := err == nil && e.Phase == move.Copying
+	if !goesOn && !keepsPodsDown(e) {
 		j.endTurn()
 	}
 	return err
@@ -58,9 +65,6 @@ func (j *job) runPhase(ctx context.Context) error {
 	if reason := j.whyCancelled(); reason != "" {
 		return j.turnBack(ctx, reason, false)
 	}
-	if j.hasLostTarget() {
-		return j.turnBack(ctx, "node "+j.Entry().Job.To+" has stopped, and the pods are not kept waiting for it", true)
-	}
 	switch phase := j.Entry().Phase; phase {
 	case move.Checking:
 		return j.check(ctx)
@@ -69,11 +73,13 @@ func (j *job) runPhase(ctx context.Context) error {
 	case move.Stopping:
 		return j.undoIfErrorPersists(ctx, j.stopPods(ctx))
 	case move.Finishing:
-		return j.undoIfErrorPersists(ctx, j.finish(ctx))
+		return j.finish(ctx)
 	case move.Switching:
 		return j.switchOver(ctx)
 	case move.Moved:
 		return j.removeOldCopies(ctx)
+	case move.Returning:
+		return j.goBack(ctx)
 	case move.Undoing:
 		return j.undo(ctx)
 	case move.Undone:
@@ -109,17 +115,15 @@ func (j *job) TellWaiting(eventType, cause string) {
 }
 
 // IsCancelled implements jobs.Worker.
-func (j *job) IsCancelled() bool { return j.whyCancelled() != "" || j.hasLostTarget() }
+func (j *job) IsCancelled() bool {
+	isUndoneForItsTarget := j.hasLostTarget() && j.canPodsReturn()
+	return j.whyCancelled() != "" || isUndoneForItsTarget || j.hasOverrun()
+}
 
 // hasLostTarget holds only once the source is fenced. Until then, an undo could let a new pod write beside one that was deleted by force.
 func (j *job) hasLostTarget() bool {
 	e := j.Entry()
-	target := j.cluster.Node(e.Job.To)
-	if e.Phase != move.Finishing || target == nil {
-		return false
-	}
-	_, isDown := nodefit.DownSince(target)
-	return isDown
+	return e.Phase == move.Finishing && j.isDown(e.Job.To)
 }
 
 func (j *job) whyCancelled() string {

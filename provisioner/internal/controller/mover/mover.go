@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/record"
@@ -42,6 +41,10 @@ type Config struct {
 	Removal reclaim.Planner
 	// GracePeriod is how long a new copy must have been in use before the old one is removed.
 	GracePeriod time.Duration
+	// MaxPause is the longest that a move may keep pods stopped, unless its PVs say otherwise.
+	MaxPause time.Duration
+	// Parallel is how many moves may leave a node at once.
+	Parallel int
 }
 
 // Mover starts a job for each request to move, and sees it through.
@@ -55,10 +58,9 @@ type Mover struct {
 	unsaved map[string]string
 	// choosing is held from reading where other moves go until this one's node is stored.
 	choosing sync.Mutex
+	turns    *turns
 
-	mu sync.Mutex
-	// turns lets one move at a time leave each node.
-	turns      map[string]*semaphore.Weighted
+	mu         sync.Mutex
 	evacuating sets.Set[string]
 }
 
@@ -66,7 +68,7 @@ type Mover struct {
 func New(config Config, registry prometheus.Registerer) (*Mover, error) {
 	m := &Mover{
 		Config: config, journal: move.Journal(config.Cluster.Client, config.Namespace),
-		unsaved: map[string]string{}, turns: map[string]*semaphore.Weighted{}, evacuating: sets.New[string](),
+		unsaved: map[string]string{}, turns: newTurns(config.Parallel), evacuating: sets.New[string](),
 	}
 	m.runner = jobs.NewRunner(config.Jobs, m.journal, m.newJob)
 	m.requests = loop.New("moves", m.consider)
@@ -74,6 +76,7 @@ func New(config Config, registry prometheus.Registerer) (*Mover, error) {
 	return m, errors.Join(
 		registry.Register(m.metrics),
 		loop.OnChange(m.Cluster.Volumes.Informer(), m.volumeChanged),
+		loop.OnChange(m.Cluster.Claims.Informer(), m.claimChanged),
 		loop.OnChange(m.Cluster.Nodes.Informer(), m.nodeChanged),
 		loop.OnDelete(m.Cluster.Nodes.Informer(), func(node *v1.Node) { m.setEvacuating(node.Name, false) }),
 	)
@@ -92,13 +95,4 @@ func (m *Mover) entries() []*move.Entry {
 		entries = append(entries, j.Entry())
 	}
 	return entries
-}
-
-func (m *Mover) turnOf(node string) *semaphore.Weighted {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.turns[node] == nil {
-		m.turns[node] = semaphore.NewWeighted(1)
-	}
-	return m.turns[node]
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
@@ -19,25 +20,37 @@ const gatherRequests = 300 * time.Millisecond
 func (m *Mover) volumeChanged(pv *v1.PersistentVolume) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if move.RequestOf(pv).To != "" || volume.IsMoving(pv) || len(m.evacuating) > 0 {
+	if move.HasRequest(pv.ObjectMeta) || volume.IsMoving(pv) || len(m.evacuating) > 0 {
 		m.requests.AddAfter(pv.Name, gatherRequests)
 	}
 }
 
+// claimChanged answers a request that was put on a claim. Only admins may move data, and a claim is its tenant's to write.
+func (m *Mover) claimChanged(claim *v1.PersistentVolumeClaim) {
+	if move.HasRequest(claim.ObjectMeta) {
+		m.Events.Eventf(claim, v1.EventTypeWarning, names.ReasonMoveIgnored, "A move is asked for on the PV, so the annotation on this claim does nothing. "+
+			"Remove it, and have an admin run: kubectl anynode move %s -n %s", claim.Name, claim.Namespace)
+	}
+}
+
 func (m *Mover) nodeChanged(node *v1.Node) {
-	if m.setEvacuating(node.Name, move.IsEvacuating(node)); move.IsEvacuating(node) {
+	isEvacuating := move.IsEvacuating(node)
+	if wasEvacuating := m.setEvacuating(node.Name, isEvacuating); isEvacuating || wasEvacuating {
 		for _, pv := range m.Cluster.VolumesOn(node) {
 			m.requests.Add(pv.Name)
 		}
 	}
 }
 
-func (m *Mover) setEvacuating(node string, evacuating bool) {
+func (m *Mover) setEvacuating(node string, evacuating bool) (was bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.evacuating.Delete(node); evacuating {
+	was = m.evacuating.Has(node)
+	m.evacuating.Delete(node)
+	if evacuating {
 		m.evacuating.Insert(node)
 	}
+	return was
 }
 
 // consider starts a job for a PV that is to move and has none.
@@ -67,22 +80,32 @@ func (m *Mover) consider(ctx context.Context, name string) error {
 	case asked && pv.Status.Phase == v1.VolumeReleased:
 		m.Events.Event(pv, v1.EventTypeWarning, names.ReasonMoveWaiting, "Only a bound PV can be moved; give this one a claim")
 		return nil
-	case err != nil, pv.Status.Phase != v1.VolumeBound, pv.Spec.ClaimRef == nil, !asked && !move.IsEvacuating(from):
+	case err != nil, pv.Status.Phase != v1.VolumeBound, pv.Spec.ClaimRef == nil:
 		return nil //nolint:nilerr // Nobody has asked to move a PV without a node.
 	}
-
+	// The mark of a failure lasts until an admin asks for the move, or the evacuation ends.
+	switch isEvacuated := move.IsEvacuating(from); {
+	case hasFailedForGood(pv) && (asked || !isEvacuated):
+		return m.Cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { delete(pv.Annotations, names.MoveFailed) })
+	case hasFailedForGood(pv), !asked && !isEvacuated:
+		return nil
+	}
 	return m.start(ctx, pv, from)
+}
+
+func hasFailedForGood(pv *v1.PersistentVolume) bool {
+	return metav1.HasAnnotation(pv.ObjectMeta, names.MoveFailed)
 }
 
 func (m *Mover) start(ctx context.Context, pv *v1.PersistentVolume, from *v1.Node) error {
 	ref, request := pv.Spec.ClaimRef, move.RequestOf(pv)
 	asked := request.To != ""
 	// An ephemeral claim leaves the node with its pod, in the drain that follows an evacuation.
-	if claim, err := m.Cluster.Claims.Lister().PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil && !asked && move.IsEphemeral(claim) {
+	if claim, err := m.Cluster.Claims.Lister().PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil && !asked && volume.IsEphemeral(claim) {
 		return nil
 	}
 	entry := move.Entry{ID: rand.String(10), Job: move.Job{
-		Namespace: ref.Namespace, From: from.Name, Evacuation: !asked,
+		Namespace: ref.Namespace, From: from.Name, Evacuation: !asked, Refused: m.refusedBefore(pv.Name),
 		Volumes: []move.Volume{{Claim: ref.Name, ClaimUID: ref.UID, Request: request, PV: pv}},
 	}}
 	if m.whyUnwanted(&entry) != "" {
@@ -104,8 +127,19 @@ func (m *Mover) start(ctx context.Context, pv *v1.PersistentVolume, from *v1.Nod
 // of a failed move remains, or it would stop the same pods again and again.
 func (m *Mover) isTaken(pv string, asked bool) bool {
 	return slices.ContainsFunc(m.entries(), func(e *move.Entry) bool {
-		return e.Job.Has(pv) && (!move.IsOver(e.Phase) || e.Job.Failed && !asked)
+		isResting := e.Job.Failed && e.Job.Retry == move.RetryLater && !asked
+		return e.Job.Has(pv) && (!move.IsOver(e.Phase) || isResting)
 	})
+}
+
+// refusedBefore returns the nodes that the PV's latest move has given up, if that has left it to the next to find another.
+func (m *Mover) refusedBefore(pv string) map[string]string {
+	for _, e := range slices.Backward(m.entries()) {
+		if e.Job.Has(pv) && e.Job.Retry == move.RetryElsewhere && time.Since(e.Since) < retryAfter {
+			return refusedAfter(e.Job)
+		}
+	}
+	return nil
 }
 
 // removeStaleMark frees a PV whose move has no journal, as after a restore from a backup.
@@ -139,6 +173,9 @@ func (m *Mover) whyUnwanted(e *move.Entry) string {
 		}
 		if err == nil && v.Request.To != "" && move.RequestOf(pv) != v.Request {
 			return "it was cancelled"
+		}
+		if err == nil && e.Job.To == "" && hasFailedForGood(pv) {
+			return "the move that took it along has failed"
 		}
 	}
 	from, err := m.Cluster.Nodes.Lister().Get(e.Job.From)

@@ -2,6 +2,7 @@ package mover
 
 import (
 	"context"
+	"errors"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -34,8 +35,7 @@ func (j *job) stopPods(ctx context.Context) error {
 	}
 	wanted, stop := j.WhileWanted(ctx)
 	defer stop()
-	evict := func(ctx context.Context, pod *v1.Pod) error { return move.Evict(ctx, j.cluster.Client, pod) }
-	if err := s.StopPods(wanted, j.Entry().Job.ParkedAt, evict); err != nil {
+	if err := s.StopPods(wanted, j.Entry().Job.ParkedAt, j.evict); err != nil {
 		return err
 	}
 	if err := j.Update(wanted, func(e *move.Entry) { e.Job.Fenced = true }); err != nil {
@@ -47,29 +47,26 @@ func (j *job) stopPods(ctx context.Context) error {
 	return j.enter(ctx, move.Finishing, nil)
 }
 
+// evict spares a pod that has started since the plan was checked, such as a CronJob's, if it would not come back.
+func (j *job) evict(ctx context.Context, pod *v1.Pod) error {
+	if !j.Entry().Job.AllowsLoss() {
+		if err := j.world().CheckEvictable(ctx, pod); err != nil {
+			return err
+		}
+	}
+	return move.Evict(ctx, j.cluster.Client, pod)
+}
+
 // undoIfErrorPersists passes on an error that keeps the pods down, unless it is time to give up.
 func (j *job) undoIfErrorPersists(ctx context.Context, err error) error {
-	if j.failures.CallForUndo(err) {
+	if j.failures.CallForUndo(err) || errors.Is(err, move.ErrWouldNotReturn) {
 		return j.turnBack(ctx, err.Error(), true)
 	}
 	return err
 }
 
-func (j *job) tryEvictions(ctx context.Context, plan move.Plan) error {
-	for _, pod := range plan.Running() {
-		if err := move.TryEviction(ctx, j.cluster.Client, pod.Pod); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// releasePVs takes the move's mark off its PVs, and with it each request that isSettled.
-func (j *job) releasePVs(ctx context.Context, isSettled func(move.Volume, move.Request) bool) error {
+// releasePVs takes the move's mark off its PVs, in one write with what settle does to each.
+func (j *job) releasePVs(ctx context.Context, settle func(move.Volume, *v1.PersistentVolume)) error {
 	job := j.Entry().Job
-	return j.switchOf().Release(ctx, !job.ParkedAt.IsZero(), func(i int, pv *v1.PersistentVolume) {
-		if isSettled(job.Volumes[i], move.RequestOf(pv)) {
-			move.Withdraw(pv)
-		}
-	})
+	return j.switchOf().Release(ctx, !job.ParkedAt.IsZero(), func(i int, pv *v1.PersistentVolume) { settle(job.Volumes[i], pv) })
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
@@ -32,10 +33,8 @@ func (j *job) undo(ctx context.Context) error {
 	if err := j.unfence(ctx); err != nil && !j.switchOf().CanUnparkFenced() {
 		return err
 	}
-	if !job.ParkedAt.IsZero() {
-		if err := j.switchOf().Unpark(ctx); err != nil {
-			return err
-		}
+	if err := j.restorePVs(ctx); err != nil {
+		return err
 	}
 	if err := j.enter(ctx, move.Undone, nil); err != nil {
 		return err
@@ -49,11 +48,23 @@ func (j *job) undo(ctx context.Context) error {
 	return nil
 }
 
+func (j *job) restorePVs(ctx context.Context) error {
+	switch job := j.Entry().Job; {
+	case job.Return.Committed:
+		return j.repointToOrigins(ctx)
+	case job.ParkedAt.IsZero():
+		return nil
+	}
+	return j.switchOf().Unpark(ctx)
+}
+
 // whyPodsWait explains an evicted pod that cannot return to its volume.
 func (j *job) whyPodsWait() string {
 	job := j.Entry().Job
-	switch from, err := j.cluster.Nodes.Lister().Get(job.From); {
-	case err != nil || job.ParkedAt.IsZero():
+	switch from := j.cluster.Node(job.From); {
+	case job.Retry == move.RetryElsewhere:
+		return ". Another node is tried at once"
+	case from == nil || job.ParkedAt.IsZero() || j.canPodsReturn():
 	case move.IsEvacuating(from):
 		return fmt.Sprintf(". Its pod cannot return while the node is being evacuated. The move is tried again in %s; "+
 			"to run the pod where it was, use: kubectl anynode evacuate %s --cancel", retryAfter, job.From)
@@ -76,8 +87,7 @@ func (j *job) unfence(ctx context.Context) error {
 
 // cleanUp ends a move that was undone.
 func (j *job) cleanUp(ctx context.Context) error {
-	// A request that stayed would stop the pods again. A new one is for a new move.
-	if err := j.releasePVs(ctx, func(v move.Volume, r move.Request) bool { return r == v.Request && r.To != "" }); err != nil {
+	if err := j.releasePVs(ctx, j.settleUndone); err != nil {
 		return err
 	}
 	// While the source is out of reach, the unfinished copy may be all that is left.
@@ -102,8 +112,32 @@ func (j *job) cleanUp(ctx context.Context) error {
 	return jobs.ErrDone
 }
 
-func (j *job) discardNewCopies(ctx context.Context) error {
-	err := j.fill.Discard(ctx, j.copies(ctx))
+// settleUndone decides what becomes of the request. One that stayed would stop the pods again, and a new one is for a new move.
+func (j *job) settleUndone(v move.Volume, pv *v1.PersistentVolume) {
+	job, request := j.Entry().Job, move.RequestOf(pv)
+	delete(pv.Annotations, names.MoveBack)
+	if job.Retry == move.RetryElsewhere {
+		// The commit has taken the request off.
+		if job.Return.Committed && request.To == "" && v.Request.To != "" {
+			v.Request.Ask(pv)
+		}
+		return
+	}
+	if request == v.Request && request.To != "" {
+		move.Withdraw(pv)
+	}
+	if from := j.cluster.Node(job.From); job.Retry == move.RetryNever && from != nil && move.IsEvacuating(from) {
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.MoveFailed, job.Reason)
+	}
+}
+
+func (j *job) discardNewCopies(ctx context.Context) (err error) {
+	switch job := j.Entry().Job; {
+	case !job.Return.Committed:
+		err = j.fill.Discard(ctx, j.copies(ctx))
+	case job.Volumes[0].Target != nil:
+		err = j.discardAbandonedCopies(ctx)
+	}
 	if j.fill.GracePeriodExpired(err, j.Entry().Since) {
 		j.tell(v1.EventTypeWarning, names.ReasonCopyLeft, "Gave up on the unfinished copy, which stays on its disk should that return: %v", err)
 		return nil

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
@@ -45,6 +46,8 @@ func (s *Switch) release(ctx context.Context, v Volume, wasParked bool, settle f
 		settle(pv)
 		if keep {
 			kept.KeepUntilPurged(pv)
+			// It must not start to move when it is given a claim again.
+			move.Withdraw(pv)
 		} else if wasParked && !kept.OutlivesClaim(pv) {
 			kept.ForgetClaim(pv)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/mounts"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -98,9 +99,13 @@ func (i *Inventory) find(matches func(occupant) bool) (occupant, bool) {
 
 // offer returns the base paths that may hold the directory, or why none may.
 func (i *Inventory) offer(order Order) ([]string, error) {
+	open := nodefit.OpenPaths(i.node, order.Bases)
+	if len(open) == 0 && len(order.Bases) > 0 {
+		return nil, errEvacuated(i.node, order.Bases[0])
+	}
 	var offered []string
 	var passedOver error
-	for _, base := range order.Bases {
+	for _, base := range open {
 		if holder, taken := i.holderOf(base); taken {
 			passedOver = fmt.Errorf("base path %s lies inside %s, the directory of PV %s; give the class a path outside every volume",
 				base, holder.path, holder.pv.Name)

@@ -17,11 +17,18 @@ func CheckSite(node *v1.Node, storageClass *storagev1.StorageClass, c *class.Cla
 		return errcode.WrongNode.Errorf("the node is outside the class's allowedTopologies; use another node, or another class")
 	case len(c.PathsOn(node)) == 0:
 		return errcode.WrongNode.Errorf("the class has no base path on this node; use another node, or give this one a path in nodePaths")
+	case len(nodefit.OpenPaths(node, c.PathsOn(node))) == 0:
+		return errEvacuated(node, c.PathsOn(node)[0])
 	}
 	if _, err := volume.Affinity(node, c.NodeAffinityKeys); err != nil {
 		return errcode.NodeLabel.Wrap(err)
 	}
 	return nil
+}
+
+func errEvacuated(node *v1.Node, base string) error {
+	return errcode.WrongNode.Errorf("the class's base paths on this node are being evacuated; use another node, or run: kubectl anynode evacuate %s --from-path %s --cancel",
+		node.Name, nodefit.EvacuatedPathAbove(node, base))
 }
 
 // SoleAffinity ties a PV to the node. It fails if another node shares the labels' values, since a pod could start there without its data.

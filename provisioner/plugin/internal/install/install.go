@@ -18,6 +18,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/period"
 )
 
 const selector = "app.kubernetes.io/name=anynode"
@@ -34,6 +35,8 @@ type Install struct {
 	Snapshots bool
 	// MonitoringInterval is zero while monitoring is off.
 	MonitoringInterval time.Duration
+	// MaxPause is its limit for the pause of a move, or zero for the default.
+	MaxPause time.Duration
 	// TakeoverSource is where its settings were read, such as "ConfigMap NAMESPACE/NAME", or empty.
 	TakeoverSource string
 
@@ -80,6 +83,7 @@ func (i *Install) parse(args []string) error {
 	flags.StringVar(&i.Takeover, "takeover-provisioner", "", "")
 	flags.BoolVar(&i.Snapshots, "snapshots", false, "")
 	flags.DurationVar(&i.MonitoringInterval, "monitoring-interval", 0, "")
+	period.Var(flags, &i.MaxPause, "move-max-pause", 0, "")
 	if err := flags.Parse(args); err != nil {
 		return fmt.Errorf("read the controller's arguments: %w", err)
 	}

@@ -2,22 +2,21 @@
 package moving
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
@@ -39,28 +38,13 @@ func New(client kubernetes.Interface, installed install.Install) (*Cluster, erro
 	return &Cluster{Client: client, Install: installed, Moves: move.Journal(client, namespace), Imports: move.Imports(client, namespace)}, nil
 }
 
-// World reads all that a plan is made from.
+// World reads the view that a plan is made from.
 func (c *Cluster) World(ctx context.Context) (*move.World, error) {
-	all := metav1.ListOptions{}
-	volumes, volumesErr := c.Client.CoreV1().PersistentVolumes().List(ctx, all)
-	claims, claimsErr := c.Client.CoreV1().PersistentVolumeClaims(metav1.NamespaceAll).List(ctx, all)
-	classes, classesErr := c.Client.StorageV1().StorageClasses().List(ctx, all)
-	if err := cmp.Or(volumesErr, claimsErr, classesErr); err != nil {
+	view, err := state.Read(ctx, c.Client)
+	if err != nil {
 		return nil, err
 	}
-	world := &move.World{
-		Volumes: pointers(volumes.Items), Claims: pointers(claims.Items), Classes: pointers(classes.Items),
-		Resolve: c.Install.Resolve, Takeover: c.Install.Takeover,
-	}
-	return world, world.Read(ctx, c.Client)
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
+	return &move.World{View: view, Client: c.Client, Resolve: c.Install.Resolve, Takeover: c.Install.Takeover}, nil
 }
 
 // EditVolume changes a PV. A move may be replacing it just then, so one that is missing is tried again.
@@ -81,18 +65,19 @@ func (c *Cluster) EditVolume(ctx context.Context, name string, edit func(*v1.Per
 	return nil
 }
 
-// SetEvacuating gives a node the taint that has its volumes moved away, or takes it off.
-func (c *Cluster) SetEvacuating(ctx context.Context, name string, evacuating bool) error {
+// EditNode changes a node, and writes nothing if edit does not.
+func (c *Cluster) EditNode(ctx context.Context, name string, edit func(*v1.Node)) error {
 	nodes := c.Client.CoreV1().Nodes()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
-		if err != nil || move.IsEvacuating(node) == evacuating {
+		if err != nil {
 			return err
 		}
-		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, move.IsEvacuateTaint); evacuating {
-			node.Spec.Taints = append(node.Spec.Taints, move.EvacuateTaint())
+		edited := node.DeepCopy()
+		edit(edited)
+		if !equality.Semantic.DeepEqual(node, edited) {
+			_, err = nodes.Update(ctx, edited, metav1.UpdateOptions{})
 		}
-		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
 		return err
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -53,16 +52,13 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 }
 
 func whyLeft(world *move.World, pv *v1.PersistentVolume) string {
-	var claim *v1.PersistentVolumeClaim
-	if ref := pv.Spec.ClaimRef; ref != nil && world.Volume(cache.NewObjectName(ref.Namespace, ref.Name)) == pv {
-		claim = world.Claim(cache.NewObjectName(ref.Namespace, ref.Name))
-	}
+	claim := world.ClaimOf(pv)
 	switch {
 	case !move.IsOurs(pv, world.Takeover):
 		return "is not anynode's; copy it with: kubectl anynode import"
 	case claim == nil:
 		return "has no claim, and is retained or kept; give it a claim to move it, or delete it if it is not needed"
-	case move.IsEphemeral(claim):
+	case volume.IsEphemeral(claim):
 		return fmt.Sprintf("belongs to the ephemeral claim %s/%s, which goes with its pod; drain the node", claim.Namespace, claim.Name)
 	}
 	return fmt.Sprintf("is still bound to claim %s/%s; see: kubectl anynode moves -A", claim.Namespace, claim.Name)

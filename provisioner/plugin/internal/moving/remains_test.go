@@ -10,6 +10,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/moving"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
@@ -38,7 +39,7 @@ func TestDriveIsNotCalledEmptyWhileAnythingMayBeOnIt(t *testing.T) {
 		"a drive of a like name": {held(drive+"0", task.Fenced), ""},
 	} {
 		e := moving.Evacuation{Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, Path: drive}
-		if got := strings.Join(e.Remains(&move.World{}, c.scan), "\n"); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		if got := strings.Join(e.Remains(&move.World{View: state.Lists{}.View()}, c.scan), "\n"); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

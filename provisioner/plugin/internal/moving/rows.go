@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
@@ -23,6 +26,10 @@ type Row struct {
 	From      string   `json:"from"`
 	To        string   `json:"to,omitempty"`
 	journal.Status
+	// ExpectedPauseSeconds is known once a pass has shown it.
+	ExpectedPauseSeconds float64 `json:"expectedPauseSeconds,omitempty"`
+	// AwaitsPods says that the pods are yet to be ready on the new copy.
+	AwaitsPods bool `json:"awaitsPods,omitempty"`
 	// RemoveAt is when the old copy goes.
 	RemoveAt time.Time `json:"removeAt,omitzero"`
 	// Reason says why a move was undone, and Failed that nobody had cancelled it.
@@ -35,6 +42,7 @@ func MoveRow(e move.Entry) Row {
 	return Row{
 		ID: e.ID, Kind: "move", Namespace: e.Job.Namespace, Claims: e.Job.Claims(), From: e.Job.From, To: e.Job.To,
 		Status: e.Status, RemoveAt: e.Job.RemoveAt, Reason: e.Job.Reason, Failed: e.Job.Failed,
+		ExpectedPauseSeconds: e.Job.ExpectedPause.Round(100 * time.Millisecond).Seconds(), AwaitsPods: e.Phase == move.Moved && e.Job.AwaitsPods,
 	}
 }
 
@@ -62,6 +70,14 @@ func (c *Cluster) Rows(ctx context.Context, namespace string) ([]Row, error) {
 	return slices.DeleteFunc(rows, func(r Row) bool { return namespace != "" && r.Namespace != namespace }), errors.Join(movesErr, importsErr)
 }
 
+// ExpectedPause is empty while it is not known.
+func (r Row) ExpectedPause() string {
+	if r.ExpectedPauseSeconds == 0 {
+		return ""
+	}
+	return duration.HumanDuration(time.Duration(math.Round(r.ExpectedPauseSeconds)) * time.Second)
+}
+
 // Subject names the claims.
 func (r Row) Subject() string { return r.Namespace + "/" + strings.Join(r.Claims, ", ") }
 
@@ -72,6 +88,7 @@ var activities = map[journal.Phase]string{
 	move.Finishing: "copying the last changes",
 	move.Switching: "switching to the new copy",
 	move.Moved:     "copied",
+	move.Returning: "going back to the old copy",
 	move.Undoing:   "undoing",
 	move.Undone:    "undone",
 }
@@ -86,6 +103,10 @@ func (r Row) Doing() string {
 		return activity + ", since " + r.Reason
 	case r.Phase == move.Copying:
 		return activity + " to node " + r.To
+	case r.Phase == move.Stopping && r.ExpectedPause() != "":
+		return activity + ", for about " + r.ExpectedPause()
+	case r.AwaitsPods:
+		return "moved; the pods are starting"
 	case !r.RemoveAt.IsZero():
 		return fmt.Sprintf("moved; the old copy on node %s is kept until %s or later", r.From, r.RemoveAt.Local().Format("15:04:05 MST"))
 	}

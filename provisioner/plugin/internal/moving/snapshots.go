@@ -32,7 +32,7 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 			continue
 		}
 		owner := content.Spec.VolumeSnapshotRef
-		to, found := stored.Destination(world.Volume(cache.NewObjectName(owner.Namespace, stored.Claim)))
+		to, found := stored.Destination(world.VolumeOf(cache.NewObjectName(owner.Namespace, stored.Claim)))
 		toNode := world.Node(to.Node)
 		leaves := e.has(stored.Place) && found && toNode != nil && !move.IsEvacuating(toNode) && !e.has(to) && !stored.IsShared(content, contents)
 		if !leaves && (stored.Spare == nil || !e.has(*stored.Spare)) {
@@ -51,6 +51,46 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 		})
 	}
 	return rows, nil
+}
+
+// Snapshot is one that an evacuation finds on its node or drive.
+type Snapshot struct {
+	Name  cache.ObjectName
+	Bytes int64
+	// Stays says why it cannot follow its claim, and is empty if it does.
+	Stays string
+}
+
+// Snapshots says what the plan means for the snapshots that are there.
+func (e Evacuation) Snapshots(ctx context.Context, api snapshot.Client, world *move.World, plan Plan) ([]Snapshot, error) {
+	contents, err := api.Contents(ctx)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	var found []Snapshot
+	for _, content := range contents {
+		stored, err := snapshot.Read(content)
+		if err != nil || content.DeletionTimestamp != nil {
+			continue
+		}
+		if !stored.IsTaken() || !e.has(stored.Place) {
+			continue
+		}
+		owner := content.Spec.VolumeSnapshotRef
+		s := Snapshot{Name: cache.NewObjectName(owner.Namespace, owner.Name), Bytes: stored.Bytes}
+		pv := world.VolumeOf(cache.NewObjectName(owner.Namespace, stored.Claim))
+		to, hasLeft := stored.Destination(pv)
+		switch {
+		case pv == nil:
+			s.Stays = "its claim " + stored.Claim + " is gone"
+		case stored.IsShared(content, contents):
+			s.Stays = "another VolumeSnapshotContent has its data too"
+		case !plan.Has(pv.Name) && (!hasLeft || e.has(to)):
+			s.Stays = "its claim " + stored.Claim + " does"
+		}
+		found = append(found, s)
+	}
+	return found, nil
 }
 
 // HasSnapshots says whether a VolumeSnapshotContent is known to have its data there.

@@ -1,6 +1,7 @@
 package moving
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -29,6 +31,8 @@ type Ending struct {
 	// Moved is the PV at its new place. If it is nil, Reason says why.
 	Moved  *v1.PersistentVolume
 	Reason string
+	// Trouble says what is wrong with the pods of a claim that was moved.
+	Trouble string
 }
 
 // Watch must come before the orders are given.
@@ -65,17 +69,24 @@ func (w *Watch) Look(ctx context.Context) (active []move.Entry, ended []Ending, 
 		}
 	}
 	w.Open = open
-	return slices.DeleteFunc(slices.Clone(entries), func(e move.Entry) bool { return move.IsOver(e.Phase) || isTakenAlong(e, entries) }), ended, nil
+	return slices.DeleteFunc(slices.Clone(entries), func(e move.Entry) bool { return !isActive(e) || isTakenAlong(e, entries) }), ended, nil
 }
+
+// isActive holds until the pods are back, since the move has not worked before, and may yet go back.
+func isActive(e move.Entry) bool { return !move.IsOver(e.Phase) || move.IsWaitingForPods(&e) }
 
 // endingOf goes by the PV, since a journal can come and go between two looks.
 func (w *Watch) endingOf(ctx context.Context, o Order, entries []move.Entry) (*Ending, error) {
 	ending := &Ending{Order: o}
 	for _, e := range entries {
-		if e.Job.Has(o.PV.Name) && !move.IsOver(e.Phase) {
+		switch {
+		case !e.Job.Has(o.PV.Name):
+		case isActive(e):
 			return nil, nil
-		} else if e.Job.Has(o.PV.Name) && e.Phase == move.Undone {
+		case e.Phase == move.Undone && e.Job.Retry != move.RetryElsewhere:
 			ending.Reason = e.Job.Reason
+		case e.Phase == move.Moved && e.Job.AwaitsPods:
+			ending.Trouble = cmp.Or(e.Cause, "its pods are not ready")
 		}
 	}
 	pv, err := w.Client.CoreV1().PersistentVolumes().Get(ctx, o.PV.Name, metav1.GetOptions{})
@@ -116,7 +127,7 @@ func (w *Watch) isAsked(ctx context.Context, pv *v1.PersistentVolume) (bool, err
 	if err != nil {
 		return false, err
 	}
-	node, err := move.NodeOf(pv, w.Install.Takeover, pointers(nodes.Items))
+	node, err := move.NodeOf(pv, w.Install.Takeover, state.Lists{Nodes: nodes.Items}.View().AllNodes())
 	return err == nil && move.IsEvacuating(node), nil
 }
 

@@ -16,7 +16,8 @@ import (
 
 // isCachedAnnotation says whether the cache keeps an annotation of a node.
 func isCachedAnnotation(key string) bool {
-	return strings.HasPrefix(key, names.ReplacedDiskPrefix) || key == names.Protected || slices.Contains(names.AutoscalerAnnotations(), key)
+	return strings.HasPrefix(key, names.ReplacedDiskPrefix) ||
+		slices.Contains(append(names.AutoscalerAnnotations(), names.Protected, names.EvacuateTo, names.EvacuatePaths), key)
 }
 
 // AnnotateNode replaces the annotations that the cache has of the node, and leaves its others.

@@ -1,0 +1,85 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/move"
+)
+
+const (
+	// littleLeft is about a second's copying. A pass that sent less leaves no more than that for the last.
+	littleLeft = 64 << 20
+	// shortPause is one that a further pass is not worth.
+	shortPause = 10 * time.Second
+)
+
+// rehearsal is a pass while the pods run. It reads the files that have changed since the pass before, just as the last one will.
+type rehearsal struct {
+	sent int64
+	// pause is how long the pods would have been stopped, had this been the last pass.
+	pause time.Duration
+}
+
+// beforeFirstPass is worse than any pass.
+var beforeFirstPass = rehearsal{sent: math.MaxInt64, pause: math.MaxInt64}
+
+// rehearsalOf takes out the time that the bandwidth limit has cost, since the last pass has none.
+func rehearsalOf(sent int64, took time.Duration, bytesPerSecond int64) rehearsal {
+	if bytesPerSecond > 0 && bytesPerSecond < move.AssumedRate {
+		timeAt := func(rate int64) time.Duration {
+			return time.Duration(float64(sent) / float64(rate) * float64(time.Second))
+		}
+		took = min(took, max(took-timeAt(bytesPerSecond), 0)+timeAt(move.AssumedRate))
+	}
+	return rehearsal{sent: sent, pause: took + move.SwitchTime}
+}
+
+// callsForAnother holds while passes gain a quarter on the one before. And one slow pass, which may be chance, is not enough to fail the move.
+func (r rehearsal) callsForAnother(before rehearsal, maxPause time.Duration) bool {
+	sendsLess := r.sent >= littleLeft && r.sent <= before.sent/4*3
+	getsShorter := r.pause > min(shortPause, maxPause) && r.pause <= before.pause/4*3
+	isNewlyTooLong := r.pause > maxPause && before.pause <= maxPause
+	return sendsLess || getsShorter || isNewlyTooLong
+}
+
+// maxPause is read anew each time, so that an admin can change it for a move that is under way.
+func (j *job) maxPause() (time.Duration, error) {
+	var pvs []*v1.PersistentVolume
+	for _, v := range j.Entry().Job.Volumes {
+		if pv := j.cluster.Volume(v.PV.Name); pv != nil {
+			pvs = append(pvs, pv)
+		} else {
+			pvs = append(pvs, v.PV)
+		}
+	}
+	return move.MaxPauseOf(pvs, j.mover.MaxPause)
+}
+
+// longPauseError ends a move before it has stopped a pod.
+type longPauseError struct{ expected, limit time.Duration }
+
+func (e *longPauseError) Error() string {
+	return fmt.Sprintf("its pods would be stopped for about %s, which is over the limit of %s, so none was; "+
+		"move it at a quieter time, or raise --max-pause", e.expected.Round(100*time.Millisecond), e.limit)
+}
+
+// hasOverrun counts from when the pods had ended, since an undo would not make their shutdown any shorter.
+// It is false where an undo would not get a pod running sooner.
+func (j *job) hasOverrun() bool {
+	e := j.Entry()
+	if e.Phase != move.Finishing || !e.Job.AwaitsPods {
+		return false
+	}
+	limit, _ := j.maxPause() // A limit that cannot be read stands for the standard one.
+	return time.Since(e.Since) > limit && j.canPodsReturn()
+}
+
+func (j *job) undoOverrun(ctx context.Context) error {
+	limit, _ := j.maxPause()
+	return j.fail(ctx, fmt.Sprintf("the last changes were not copied within %s; to try again, ask for the move with a higher --max-pause", limit), move.RetryNever)
+}

@@ -1,0 +1,182 @@
+//go:build linux
+
+package modeltest
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+)
+
+var idleClaims = flag.Int("idle-claims", 24, "how many idle claims are evacuated at once")
+
+// evacuateAll returns how long it takes until each of the apps runs again, and gives judge those that are down each second.
+func (w *world) evacuateAll(apps []*app, judge func(down []string), nodes ...string) time.Duration {
+	w.t.Helper()
+	start := time.Now()
+	for _, node := range nodes {
+		w.setEvacuating(node, true)
+	}
+	w.await(10*time.Minute, func() error {
+		judge(w.downOf(apps))
+		return complain(slices.ContainsFunc(apps, func(a *app) bool { return a.starts != 2 }), "not all have moved")
+	})
+	return time.Since(start)
+}
+
+func TestTwelveWorkloadsLeaveFourAtATime(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		one := w.evacuateAll([]*app{w.startApp("alone", plainClass, "n1", 1)}, func([]string) {}, "n1")
+		w.setEvacuating("n1", false)
+		var apps []*app
+		for i := range 12 {
+			apps = append(apps, w.startApp(fmt.Sprint("app", i), plainClass, "n1", 1))
+		}
+		twelve := w.evacuateAll(apps, func(down []string) {
+			if len(down) > 4 {
+				t.Fatalf("%v are down together", down)
+			}
+		}, "n1")
+		if twelve >= 4*one {
+			t.Errorf("one takes %s, and twelve take %s", one, twelve)
+		}
+	})
+}
+
+func TestReplicasLeaveOneAtATimeFromWhicheverNode(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		var replicas []*app
+		for i, node := range []string{"n1", "n1", "n2"} {
+			replicas = append(replicas, w.startWorkload(fmt.Sprint("db", i), plainClass, node, 1, workload{replicaOf: "db"}))
+		}
+		w.evacuateAll(replicas, func(down []string) {
+			if len(down) > 1 {
+				t.Fatalf("%v are down together", down)
+			}
+		}, "n1", "n2")
+	})
+}
+
+func TestClaimsThatCannotMoveHoldUpNoOther(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.kill()
+		w.extraFlags = []string{"--move-grace-period=10s", "--move-parallel=1"}
+		w.startController()
+		guarded, unreadable := w.startApp("guarded", plainClass, "n1", 1), w.startWorkload("unreadable", plainClass, "n1", 1, workload{replicaOf: "db"})
+		w.editPod(guarded, func(pod *v1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, budgeted, "yes") })
+		w.step(func() {
+			w.editNode("n1", func(node *v1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.EvacuatePaths, basePaths[0]) })
+		})
+		free := w.startWorkload("free", retainClass, "n1", 1, workload{replicaOf: "db"})
+		w.setDisk("n1", basePaths[0], failing)
+		w.ask(guarded.claims[0], move.Request{To: "n2"})
+		w.ask(unreadable.claims[0], move.Request{To: "n2"})
+		w.awaitPhase(move.Copying, "cannot")
+
+		w.ask(free.claims[0], move.Request{To: "n2"})
+		w.awaitStarts(free, 2, time.Minute)
+	})
+}
+
+func TestIdleClaimsOfANamespaceLeaveOneByOne(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		// This app has no pod and no workload. It is here to have its claims' data judged wherever that goes.
+		idle := &app{name: "idle", stopped: true, acknowledged: 1}
+		w.apps = append(w.apps, idle)
+		for i := range *idleClaims {
+			idle.claims = append(idle.claims, fmt.Sprint("idle-", i))
+			w.addClaim(idle.claims[i], plainClass, on("n1"), func(claim *v1.PersistentVolumeClaim) { claim.Labels = map[string]string{"chart": "shop"} })
+		}
+		w.await(5*time.Minute, w.unsettled)
+		for _, pv := range w.volumesOf(idle) {
+			w.must(os.WriteFile(filepath.Join(w.dirAtPathOf(pv), "log"), []byte("."), 0o600))
+		}
+		w.setEvacuating("n1", true)
+		w.pass(3 * time.Second)
+		w.await(time.Duration(*idleClaims)*10*time.Second, func() error {
+			moves := w.moves()
+			if i := slices.IndexFunc(moves, func(e move.Entry) bool { return len(e.Job.Volumes) > 1 }); i >= 0 {
+				t.Fatalf("%s move as one", moves[i].Job)
+			}
+			return complain(len(moves) > 0, "%d moves are left", len(moves))
+		})
+		w.awaitMovesEnded()
+		onNode := map[string]int{}
+		for _, pv := range w.volumes() {
+			onNode[pv.Annotations[names.Node]]++
+		}
+		if onNode["n2"]+onNode["n3"] != *idleClaims || min(onNode["n2"], onNode["n3"]) < *idleClaims/3 {
+			t.Errorf("the volumes are on %v", onNode)
+		}
+	})
+}
+
+func TestMovesWhoseTargetsCrossBothEnd(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a, b := w.startApp("a", poolClass, "n1", 2), w.startApp("b", poolClass, "n2", 2)
+		w.ask(a.claims[0], move.Request{To: "n2"})
+		w.ask(b.claims[0], move.Request{To: "n1"})
+		w.awaitMovesEnded()
+		w.expectMoved(a, "n2")
+		w.expectMoved(b, "n1")
+	})
+}
+
+// The first evacuation has chosen the other node by the time that this is evacuated too.
+func TestTwoNodesAreEvacuatedAtOnceThoughOneIsTheOthersTarget(t *testing.T) {
+	for n := 0; n < 16 && !t.Failed(); n += *stride {
+		inMoveWorld(t, 1, func(w *world) {
+			a, b := w.startApp("a", plainClass, "n1", 1), w.startApp("b", plainClass, "n2", 1)
+			w.startApp("ballast", plainClass, "n3", 2)
+			w.setEvacuating("n1", true)
+			w.pass(time.Duration(n+1) * time.Second)
+			w.setEvacuating("n2", true)
+			w.await(3*time.Minute, func() error {
+				return errors.Join(w.unwell(a), w.unwell(b), complain(len(volumeNodes(w)) > 1, "volumes are on %v", volumeNodes(w)))
+			})
+			w.awaitMovesEnded()
+			w.expectOn(a, "n3")
+			w.expectOn(b, "n3")
+		})
+	}
+}
+
+func volumeNodes(w *world) []string {
+	nodes := sets.New[string]()
+	for _, pv := range w.volumes() {
+		nodes.Insert(pv.Annotations[names.Node])
+	}
+	return sets.List(nodes)
+}
+
+func TestEvacuationsThatNameEachOtherStopNoPod(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a, b := w.startApp("a", plainClass, "n1", 1), w.startApp("b", plainClass, "n2", 1)
+		for from, to := range map[string]string{"n1": "n2", "n2": "n1"} {
+			w.editNode(from, func(node *v1.Node) {
+				metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.EvacuateTo, to)
+				node.Spec.Taints = []v1.Taint{move.EvacuateTaint()}
+			})
+		}
+		w.pass(time.Minute)
+		w.awaitPhase(move.Checking, "it is being evacuated")
+		w.awaitStarts(a, 1, 0)
+		w.awaitStarts(b, 1, 0)
+
+		w.setEvacuating("n2", false)
+		w.awaitMovesEnded()
+		w.expectMoved(a, "n2")
+	})
+}
