@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"path/filepath"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -50,13 +50,11 @@ func (m *moving) expectEnded(base string) {
 	m.Helper()
 	equal(m, "files", m.snapshot(base+"/ns/d"), m.want)
 	equal(m, "records of jobs", m.do(task.Task{Scan: &task.Scan{Volumes: true}}).Held, nil)
-	entries, err := os.ReadDir(m.at("/a"))
-	m.check(err)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".anynode-") || entry.Name() == "ns" && base != "/a" {
-			m.Errorf("/a/%s is left", entry.Name())
-		}
-	}
+	left, _ := filepath.Glob(m.at("/a/.anynode-*"))
+	inTmp, _ := filepath.Glob(m.at("/a/.anynode/tmp/*"))
+	equal(m, "what is left of the fence", append(left, inTmp...), nil)
+	_, err := os.Stat(m.at("/a/ns"))
+	equal(m, "the old place exists", err == nil, base == "/a")
 }
 
 func TestMoveOffAFullDiskCanBeUndoneAndFinished(t *testing.T) {
@@ -97,7 +95,7 @@ func TestUnwrittenFenceIsAFenceToEveryTask(t *testing.T) {
 		m.do(task.Task{Fence: &earlier})
 		m.from.Attempt.Number = 2
 		m.do(task.Task{Fence: &m.from})
-		m.stat("/a/.anynode-fenced.move-1.2.pv/f")
+		m.stat("/a/.anynode/tmp/.anynode-fenced.move-1.2.pv/f")
 
 		m.refuses(task.Task{Delete: &m.from.Location}, task.Busy)
 		m.fails(task.Task{Unfence: &earlier}, task.Superseded)
@@ -108,6 +106,16 @@ func TestUnwrittenFenceIsAFenceToEveryTask(t *testing.T) {
 		// Half of it must not come back as the volume.
 		m.crashBefore("rmdir", task.Task{Discard: &m.from})
 		m.fails(task.Task{Unfence: &m.from}, task.NoRecord)
+	})
+}
+
+func TestEmptyVolumeOutlastsAnUnwrittenFence(t *testing.T) {
+	onRealMounts(t, func(*machine) {
+		m := fullMove(t, "tmpfs", false)
+		empty := task.Held{Location: *m.volume("empty", "/a", "empty"), Attempt: m.from.Attempt}
+		m.fillUp()
+		m.doAll(task.Task{Fence: &empty}, task.Task{Unfence: &empty})
+		m.stat("/a/empty")
 	})
 }
 

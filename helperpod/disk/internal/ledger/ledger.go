@@ -35,8 +35,8 @@ type Ledger struct {
 	ready  bool
 	buffer []byte
 
-	// unwritten is nil until unwrittenFences has listed the base path.
-	unwritten map[string]task.Attempt
+	// unwritten is what unwrittenFences has found, by directory.
+	unwritten map[string]map[string]task.Attempt
 
 	// Load fills these.
 	records map[string]Record
@@ -46,7 +46,7 @@ type Ledger struct {
 
 // Open reads the id of a base path, which need not have a ledger. It writes nothing.
 func Open(base *tree.Dir) (*Ledger, error) {
-	l := &Ledger{base: base, buffer: make([]byte, maxFileBytes), trashed: map[string]bool{}}
+	l := &Ledger{base: base, buffer: make([]byte, maxFileBytes), trashed: map[string]bool{}, unwritten: map[string]map[string]task.Attempt{}}
 	data, err := l.readFile(IDPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A dead disk may say "not found" from the cache, and must not pass for a wiped one.

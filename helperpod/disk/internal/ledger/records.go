@@ -12,18 +12,29 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
 // Read returns a volume's record. Its errors include fs.ErrNotExist and ErrDamaged.
 func (l *Ledger) Read(volume string) (Record, error) {
-	fences, err := l.unwrittenFences()
+	record, missing := l.readWritten(volume)
+	if errors.Is(missing, fs.ErrNotExist) {
+		// It may be a replaced provisioner's volume that is fenced. Only its job knows which directory that had.
+		record = Record{Volume: volume, Dir: volume, Foreign: true}
+	} else if missing != nil {
+		return Record{}, missing
+	}
+	fences, err := l.unwrittenFences(unwrittenDir(record))
 	if err != nil {
 		return Record{}, err
 	}
 	if attempt, isFenced := fences[volume]; isFenced {
-		return l.readFenced(volume, attempt)
+		record.Kind, record.Attempt, record.Unwritten = task.Fenced, attempt, true
+	} else if missing != nil {
+		return Record{}, missing
 	}
-	return l.readWritten(volume)
+	return record, nil
 }
 
 func (l *Ledger) readWritten(volume string) (Record, error) {
@@ -112,7 +123,7 @@ func (l *Ledger) Load() error {
 	if err != nil {
 		return err
 	}
-	fences, err := l.unwrittenFences()
+	fences, err := l.unwrittenFences(unwrittenDir(Record{Foreign: true}))
 	if err != nil {
 		return err
 	}

@@ -89,10 +89,11 @@ func (l *Ledger) Restore(record Record) error {
 // trash without a record. What it cannot remove does no harm.
 func (l *Ledger) Sweep() {
 	for _, dir := range []string{stagingDir, trashDir} {
-		volumes, _ := l.list(dir)
-		for _, volume := range volumes {
+		names, _ := l.list(dir)
+		for _, name := range names {
+			volume, _ := parseUnwritten(name)
 			if recorded, err := l.base.Has(recordsDir + "/" + volume); !recorded && err == nil && l.Sync() == nil {
-				_ = l.base.Rmdir(dir + "/" + volume)
+				_ = l.base.Rmdir(dir + "/" + name)
 			}
 		}
 	}

@@ -3,9 +3,8 @@
 package ledger
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
+	"path"
 	"regexp"
 	"strconv"
 
@@ -13,15 +12,24 @@ import (
 )
 
 // A disk that is full has no room for the record of a fence, and may have no ledger at all. A rename still
-// works there. So the directory gets a name in the base path that says what the record would have said.
+// works there. So the directory gets a name that says what the record would have said.
 var unwrittenName = regexp.MustCompile(`^` + regexp.QuoteMeta(task.LedgerDir) + `-(?:fenced|trash)\.([a-z0-9-]+)\.([0-9]+)\.(.+)$`)
+
+// unwrittenDir is tmp, which is closed to the node's users and nearly empty. A replaced provisioner's volume cannot count on a ledger.
+func unwrittenDir(record Record) string {
+	if record.Foreign {
+		return "."
+	}
+	return stagingDir
+}
 
 func unwrittenPath(stage Stage, record Record) string {
 	word := "fenced"
 	if stage == Trashed {
 		word = "trash"
 	}
-	return fmt.Sprintf("%s-%s.%s.%d.%s", task.LedgerDir, word, record.Attempt.Job, record.Attempt.Number, record.Volume)
+	name := fmt.Sprintf("%s-%s.%s.%d.%s", task.LedgerDir, word, record.Attempt.Job, record.Attempt.Number, record.Volume)
+	return path.Join(unwrittenDir(record), name)
 }
 
 // FenceUnwritten fences a volume without taking a block or an inode, and returns its record.
@@ -30,7 +38,7 @@ func (l *Ledger) FenceUnwritten(record Record, from Stage, attempt task.Attempt)
 	fenced.Kind, fenced.Attempt, fenced.Unwritten = task.Fenced, attempt, true
 	if from.Path(record) == Held.Path(fenced) {
 		// The helper that moved it may have died before it synced.
-		return fenced, l.base.Sync(".")
+		return fenced, l.base.Sync(unwrittenDir(fenced))
 	}
 	if err := l.base.Move(from.Path(record), Held.Path(fenced)); err != nil {
 		return record, err
@@ -38,41 +46,38 @@ func (l *Ledger) FenceUnwritten(record Record, from Stage, attempt task.Attempt)
 	return fenced, l.readAgain()
 }
 
-// unwrittenFences returns the attempts of these fences, by volume.
-func (l *Ledger) unwrittenFences() (map[string]task.Attempt, error) {
-	if l.unwritten != nil {
-		return l.unwritten, nil
+// parseUnwritten returns any other name as it is, without an attempt.
+func parseUnwritten(name string) (volume string, attempt task.Attempt) {
+	parts := unwrittenName.FindStringSubmatch(name)
+	if parts == nil || !volumeName.MatchString(parts[3]) {
+		return name, task.Attempt{}
 	}
-	names, err := l.list(".")
+	number, _ := strconv.Atoi(parts[2])
+	return parts[3], task.Attempt{Job: parts[1], Number: number}
+}
+
+// unwrittenFences returns the attempts of these fences in a directory, by volume.
+func (l *Ledger) unwrittenFences(dir string) (map[string]task.Attempt, error) {
+	if fences, isListed := l.unwritten[dir]; isListed {
+		return fences, nil
+	}
+	names, err := l.list(dir)
 	if err != nil {
 		return nil, err
 	}
-	l.unwritten = map[string]task.Attempt{}
+	fences := map[string]task.Attempt{}
 	for _, name := range names {
-		if parts := unwrittenName.FindStringSubmatch(name); parts != nil && volumeName.MatchString(parts[3]) {
-			number, _ := strconv.Atoi(parts[2])
-			l.unwritten[parts[3]] = task.Attempt{Job: parts[1], Number: number}
+		if volume, attempt := parseUnwritten(name); attempt.Job != "" {
+			fences[volume] = attempt
 		}
 	}
-	return l.unwritten, nil
-}
-
-// readFenced returns the record of a volume that has an unwritten fence.
-func (l *Ledger) readFenced(volume string, attempt task.Attempt) (Record, error) {
-	record, err := l.readWritten(volume)
-	if errors.Is(err, fs.ErrNotExist) {
-		// Only its job knows where a replaced provisioner's volume came from.
-		record = Record{Volume: volume, Dir: volume, Foreign: true}
-	} else if err != nil {
-		return Record{}, err
-	}
-	record.Kind, record.Attempt, record.Unwritten = task.Fenced, attempt, true
-	return record, nil
+	l.unwritten[dir] = fences
+	return fences, nil
 }
 
 // readAgain follows a change to an unwritten fence.
 func (l *Ledger) readAgain() error {
-	l.unwritten = nil
+	clear(l.unwritten)
 	if l.records == nil {
 		return nil
 	}
