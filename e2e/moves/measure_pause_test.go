@@ -16,10 +16,7 @@ import (
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
 )
 
-var (
-	busyMiB   = flag.Int("busy-mib", 3000, "size of the file whose blocks change during a timed move")
-	workloads = flag.Int("workloads", 12, "how many small workloads leave a node in the timed evacuation")
-)
+var busyMiB = flag.Int("busy-mib", 3000, "size of the file whose blocks change during a timed move")
 
 const (
 	// scribble changes ten blocks of the file each second, once that is there.
@@ -90,20 +87,4 @@ func timeRestart(s *harness.Scenario, w harness.Workload) time.Duration {
 		return pod.UID != first.UID && pod.Status.Phase == corev1.PodRunning
 	})
 	return back.Sub(deleted)
-}
-
-func TestMeasureEvacuation(t *testing.T) {
-	for _, n := range []int{1, *workloads} {
-		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			s := benchmark(t)
-			class := s.Class()
-			for i := range n {
-				startWriter(s, fmt.Sprint("app", i), class)
-			}
-			s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--cancel", "--wait=false")) })
-			began := time.Now()
-			s.ExpectPlugin(0, args("evacuate", source, "--yes"))
-			t.Logf("%d workloads have left the node after %.0f s", n, time.Since(began).Seconds())
-		})
-	}
 }

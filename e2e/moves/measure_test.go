@@ -21,7 +21,10 @@ import (
 	"github.com/anynode-storage/anynode/e2e/internal/postgres"
 )
 
-var measure = flag.Bool("measure", false, "also time moves beside rsync")
+var (
+	measure      = flag.Bool("measure", false, "also time moves beside rsync")
+	pgbenchScale = flag.Int("pgbench-scale", 75, "size of the timed database: with its WAL, 75 is 2 GiB and 1300 is 20 GiB")
+)
 
 func benchmark(t *testing.T) *harness.Scenario {
 	t.Helper()
@@ -39,13 +42,7 @@ func TestMeasureIdleVolume(t *testing.T) {
 	} {
 		t.Run(content.name, func(t *testing.T) {
 			s := benchmark(t)
-			w := harness.Workload{
-				Name: "idle", Script: idle, Volumes: []string{"data"}, Class: s.Class(),
-				Edits: []harness.PodEdit{harness.Graceful, s.ScheduleTo(source, target)},
-			}
-			claimOn(s, w, source)
-			s.Deploy(w)
-			s.AwaitWorkload(w, source)
+			w := deployOnSource(s, "idle", s.Class(), idle)
 			dir := s.AwaitBound(w.Claim("data")).Path
 			s.Sh(source, `cd "$1"; `+content.script+`; sync -f .`, dir)
 
@@ -60,8 +57,7 @@ func TestMeasurePostgreSQLUnderLoad(t *testing.T) {
 	w := harness.Workload{Name: "db", Volumes: []string{postgres.Data}, Class: s.Class(), Edits: []harness.PodEdit{s.ScheduleTo(source, target)}}
 	claimOn(s, w, source)
 	db := postgres.Start(s, w)
-	// With its WAL, that is 2 GiB.
-	db.Fill(75)
+	db.Fill(*pgbenchScale)
 	load := db.StartLoad(100)
 	dir := s.AwaitBound(w.Claim(postgres.Data)).Path
 
@@ -99,7 +95,7 @@ func timeMove(s *harness.Scenario, w harness.Workload) moveTimes {
 	s.T.Helper()
 	first, pv := s.AwaitWorkload(w, source), s.GetClaim(w.Claim("data")).Spec.VolumeName
 	receivers := metav1.ListOptions{LabelSelector: "anynode.io/job", FieldSelector: "spec.nodeName=" + target}
-	workload := metav1.ListOptions{FieldSelector: "metadata.name=" + w.Pod()}
+	workload := named(w)
 	helpers := s.Client.CoreV1().Pods(harness.InstallNamespace)
 	s.Run("kubectl", "annotate", "pv", pv, "anynode.io/move-to="+target)
 
