@@ -7,9 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
+
+// withdrawn are the names that the manual gave as of no use to a reader.
+var withdrawn = []string{`"anynode.io/copy-ended-at"`}
 
 // These names are read from the source, so the test finds one that was renamed or removed, but not one whose meaning changed.
 func TestNamesThatUsersAndScriptsReadAreKept(t *testing.T) {
@@ -28,7 +32,7 @@ func TestNamesThatUsersAndScriptsReadAreKept(t *testing.T) {
 		}
 		text := source(t, current, kind.dir)
 		expectAll(t, kind.what, names, func(name string) bool {
-			return regexp.MustCompile(regexp.QuoteMeta(name) + `\W`).MatchString(text)
+			return slices.Contains(withdrawn, name) || regexp.MustCompile(regexp.QuoteMeta(name)+`\W`).MatchString(text)
 		})
 	}
 }

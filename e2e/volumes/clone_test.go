@@ -37,9 +37,12 @@ func TestCloneIsAFaithfulCopyAndDrawsItsPodToTheSource(t *testing.T) {
 	source := s.Provision("source", class, node)
 	s.Sh(node, fillForCloning, source.Path)
 
-	s.Claim("copy", class, cloneOf("source"))
-	read := s.RunPod("reader", "cat /data/file", harness.Mount("copy", "/data"),
-		s.ScheduleTo(harness.NoSchedule, node), preferring(harness.NoSchedule))
+	// The pod has no affinity, so the claim comes with the node that the scheduler might have chosen.
+	s.Pod("reader", "cat /data/file", harness.Mount("copy", "/data"), s.ScheduleTo(harness.NoSchedule, node), func(pod *corev1.Pod) { pod.Spec.Affinity = nil })
+	s.AwaitPodEvent("reader", "not found")
+	s.Claim("copy", class, cloneOf("source"), harness.On(harness.NoSchedule))
+	s.AwaitPod("reader", corev1.PodSucceeded)
+	read := s.Log("reader")
 	s.AwaitClaimEvent("copy", "must use node "+node)
 	want := s.Sh(node, describeFiles, source.Path)
 	s.Delete(source)
@@ -63,6 +66,17 @@ func TestCloneIsCopiedAcrossForAPodWithANewClaim(t *testing.T) {
 	clone := s.AwaitBound("copy")
 	if got, want := s.Sh(clone.Node, describeFiles, clone.Path), s.Sh(from, describeFiles, source.Path); got != want || read != "hello" || clone.Node != to {
 		t.Errorf("the pod read %q, and the copy on %s has\n%s\nwant\n%s", read, clone.Node, got, want)
+	}
+}
+
+func TestCloneKeepsTheNodeThatItsPodPrefers(t *testing.T) {
+	s, from, to := harness.Shared(t), harness.NoExecute, harness.NoSchedule
+	class := s.Class()
+	s.WriteFile(from, s.Provision("source", class, from).Path+"/file", "hello")
+	s.Claim("copy", class, cloneOf("source"))
+	read := s.RunPod("reader", "cat /data/file", harness.Mount("copy", "/data"), s.ScheduleTo(to, from), preferring(to))
+	if node := s.AwaitBound("copy").Node; node != to || read != "hello" {
+		t.Errorf("the clone is on %s, and its pod read %q", node, read)
 	}
 }
 

@@ -37,6 +37,17 @@ func (e *PendingError) Error() string {
 	return fmt.Sprintf(stillWaiting+"helper pod %s/%s to start; if this lasts, check the node's kubelet", e.Namespace, e.Pod)
 }
 
+// Awaited says what a Healthy job waits for, in words that report no failure.
+func (e *PendingError) Awaited() string {
+	switch {
+	case e.Pod == "":
+		return "Waiting for the API server to accept a helper pod"
+	case e.Running:
+		return fmt.Sprintf("Waiting for helper pod %s/%s, which is at work", e.Namespace, e.Pod)
+	}
+	return fmt.Sprintf("Waiting for helper pod %s/%s to start", e.Namespace, e.Pod)
+}
+
 // FaultError says why a task could not be done on its node.
 type FaultError struct {
 	Faults []task.Fault

@@ -117,7 +117,7 @@ func TestSecondResizeDoesNotPassOnTheAnswerToTheFirst(t *testing.T) {
 		w.provision("data", tightClass, on("n1"))
 		w.nodes["n1"].kubeletDown = true
 		w.editClaim("data", gibibytes(2))
-		w.awaitEvent("data", "still waiting for helper pod", 15*time.Second)
+		w.awaitEvent("data", "Normal: Waiting for helper pod", 15*time.Second)
 		w.step(func() { w.editClaim("data", gibibytes(11)) })
 		w.nodes["n1"].kubeletDown = false
 		w.awaitSize("data", "2Gi", true, time.Minute)

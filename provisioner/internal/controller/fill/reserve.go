@@ -91,7 +91,7 @@ func (f *Filler) collect(ctx context.Context, job dispatch.Job, part *Part) erro
 	outcome, err := f.reserveOne(ctx, job, *part)
 	switch isAnswer := errors.As(err, new(*dispatch.FaultError)); {
 	case isAnswer && !dispatch.HasCause(err, task.Postponed, task.Busy):
-		return &UnsuitedError{fmt.Errorf("the node's disks cannot take %s: %w", part.Name, err)}
+		return &UnsuitedError{fmt.Errorf("its disks cannot take %s: %w", part.Name, err)}
 	case err != nil:
 		return fmt.Errorf("cannot reserve a disk on node %s: %w", job.Node, err)
 	}

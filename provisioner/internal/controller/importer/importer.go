@@ -3,6 +3,7 @@ package importer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -159,7 +160,9 @@ func (j *job) copy(ctx context.Context) error {
 	defer stop()
 	if j.Entry().Job.Target == nil {
 		copies, err := j.fill.Reserve(wanted, j.work(ctx))
-		if err != nil {
+		if errors.As(err, new(*fill.UnsuitedError)) {
+			return fmt.Errorf("cannot create the volume on node %s: %w", j.Entry().Job.To, err)
+		} else if err != nil {
 			return err
 		}
 		return j.Update(ctx, func(e *move.ImportEntry) { e.Job.Copy, e.Cause = copies[0], "" })

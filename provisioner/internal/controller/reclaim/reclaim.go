@@ -1,5 +1,6 @@
-// Package reclaim removes the data of released PVs. It is the only way in which
-// the controller removes data, so the rules that guard it are all here.
+// Package reclaim removes the data of released PVs. It is the only way in which the controller removes the directory
+// that a PV points to, so the rules that guard it are all here. Spare copies, snapshots and empty orphans have no PV,
+// and are removed by packages fill, clone, snapshotter and orphan.
 package reclaim
 
 import (

@@ -74,7 +74,7 @@ func (r *Resizer) fail(ctx context.Context, claim *v1.PersistentVolumeClaim, cau
 		return cause
 	}
 	if pending, isPending := errors.AsType[*dispatch.PendingError](cause); isPending && pending.Healthy {
-		r.events.Eventf(claim, v1.EventTypeNormal, names.ReasonWaitingForHelper, "Growing the volume to %s: %v", new(targetOf(claim)), cause)
+		r.events.Event(claim, v1.EventTypeNormal, names.ReasonWaitingForHelper, pending.Awaited())
 		return cause
 	}
 	message := errcode.Labelled(fmt.Errorf("cannot grow the volume to %s: %w", new(targetOf(claim)), cause)).Error()

@@ -1,8 +1,9 @@
 // Package journal stores the state of long jobs, such as moves, so that a new leader can
 // take them up and the plugin can show them. Each job is a ConfigMap in anynode's namespace.
 //
-// Nothing watches the journals. A controller lists its kind once, when it starts, and is their
-// only writer from then on. A job is cancelled by taking back whatever asked for it.
+// Nothing watches the journals. The controller lists them once, when it starts, and learns of one that the
+// plugin has made from a claim or a PV. It is their only writer from then on.
+// A job is cancelled by taking back whatever asked for it.
 package journal
 
 import (

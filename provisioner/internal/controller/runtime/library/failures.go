@@ -44,8 +44,8 @@ func (f failures) report(events record.EventRecorder, object apiObject, reason s
 	remembered, _ := f.byUID.Get(object.GetUID())
 	run, _ := remembered.(failureRun)
 	err := errcode.Labelled(cause)
-	if isOnlyWaiting(cause) {
-		events.Event(object, v1.EventTypeNormal, names.ReasonWaitingForHelper, whatIsAwaited(cause))
+	if wait := awaited(cause); wait != "" {
+		events.Event(object, v1.EventTypeNormal, names.ReasonWaitingForHelper, wait)
 		err = errOnlyWaiting
 	} else if run.count >= libraryWarnings && run.lastCause != err.Error() {
 		events.Event(object, v1.EventTypeWarning, reason, err.Error())

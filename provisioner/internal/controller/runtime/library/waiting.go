@@ -2,7 +2,6 @@ package library
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,22 +16,15 @@ import (
 
 var errOnlyWaiting = errors.New("the work goes on, and nothing has failed")
 
-func isOnlyWaiting(err error) bool {
-	pending, isPending := errors.AsType[*dispatch.PendingError](err)
-	return (isPending && pending.Healthy) || errors.Is(err, clone.ErrQueued)
-}
-
-func whatIsAwaited(err error) string {
-	switch pending, isPending := errors.AsType[*dispatch.PendingError](err); {
-	case !isPending:
-		return "Waiting for the copies of other claims to end"
-	case pending.Pod == "":
-		return "Waiting for the API server to accept a helper pod"
-	case pending.Running:
-		return fmt.Sprintf("Waiting for helper pod %s/%s, which is at work", pending.Namespace, pending.Pod)
-	default:
-		return fmt.Sprintf("Waiting for helper pod %s/%s to start", pending.Namespace, pending.Pod)
+// awaited returns the text of an event if err is only a wait, and otherwise "".
+func awaited(err error) string {
+	if pending, isPending := errors.AsType[*dispatch.PendingError](err); isPending && pending.Healthy {
+		return pending.Awaited()
 	}
+	if errors.Is(err, clone.ErrQueued) {
+		return "Waiting for the copies of other claims to end"
+	}
+	return ""
 }
 
 func (c savingCore) Events(namespace string) corev1.EventInterface {
