@@ -3,6 +3,7 @@
 package volumes_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -123,5 +124,33 @@ func TestNodeIsKeptFromAutoscalersWhileItHoldsData(t *testing.T) {
 	awaitAnnotations(",")
 	if after := s.GetNode(node).Annotations; !maps.Equal(before, after) {
 		t.Errorf("the node had the annotations %v, and has %v", before, after)
+	}
+}
+
+func TestClaimWithoutAVolumeNameWaitsForItsRestoredVolume(t *testing.T) {
+	s, node := harness.Shared(t), harness.Untainted
+	class := s.Class(harness.Retain)
+	volume := s.Provision("data", class, node)
+	s.Await("the PV to be marked", func() error {
+		if volume.PV = s.GetPV(volume.PV.Name); volume.PV.Annotations["anynode.io/seen-bound"] == "" {
+			return errors.New("it is not")
+		}
+		return nil
+	})
+	s.WriteFile(node, volume.Path+"/file", "data")
+	s.DeleteClaim("data")
+	s.Run("kubectl", "delete", "pv", volume.PV.Name)
+	saved := volume.PV
+	saved.UID, saved.ResourceVersion, saved.Spec.PersistentVolumeReclaimPolicy = "", "", corev1.PersistentVolumeReclaimDelete
+	_, err := s.Client.CoreV1().PersistentVolumes().Create(s.Ctx, saved, metav1.CreateOptions{})
+	s.Must(err)
+	s.AwaitPVEvent(saved.Name, "looks restored from a backup")
+
+	s.Claim("data", class, harness.On(node))
+	const patch = `{"spec":{"claimRef":{"uid":null}}}`
+	s.AwaitClaimEvent("data", "kubectl patch pv "+saved.Name+" -p '"+patch+"'")
+	s.Run("kubectl", "patch", "pv", saved.Name, "-p", patch)
+	if got := s.ReadFile(node, s.AwaitBound("data").Path+"/file"); got != "data" {
+		t.Errorf("the file reads %q", got)
 	}
 }

@@ -81,6 +81,9 @@ func (c *Creator) Provision(ctx context.Context, wanted Request) (*v1.Persistent
 	if err != nil {
 		return nil, RetryHere, err
 	}
+	if err := c.checkNoneRestored(r.PVC); err != nil {
+		return nil, RetryHere, err
+	}
 	if assigned, err := c.assignNode(ctx, r); err != nil {
 		return nil, RetryHere, err
 	} else if assigned {
