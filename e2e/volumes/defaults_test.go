@@ -51,7 +51,8 @@ func TestVolumeBesideAReadmeIsOutOfReachOfTheNodesUsers(t *testing.T) {
 	shared := s.Root + "/shared"
 	s.Sh(node, `mkdir -p "$1" && chmod 755 "$1" && echo hello >"$1/README"`, shared)
 	s.Claim("data", s.Class(harness.Parameter("paths", shared)))
-	volume := writeAndReadBack(s, "data", node)
+	s.RunPod("writer", "touch /data/file", harness.Mount("data", "/data"), s.ScheduleTo(node))
+	volume := s.AwaitBound("data")
 
 	const asNobody = `setpriv --reuid 65534 --regid 65534 --clear-groups ls "$1"`
 	s.Sh(node, asNobody, shared+"/README")
