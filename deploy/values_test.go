@@ -102,6 +102,7 @@ helper:
 		"--move-grace-period=1h",
 		"--move-max-pause=30s",
 		"--move-parallel=2",
+		"--protect-nodes=true",
 		"--publish-capacity=true",
 		"--takeover-provisioner=microk8s.io/hostpath",
 		"--v=4",
