@@ -5,7 +5,9 @@ package snapshots_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,14 +17,15 @@ import (
 // The cluster reaches no registry, so a busybox gets each program, and the node's C library, as mounts.
 const (
 	programMounts = `
-            - {name: programs, mountPath: /bin/restic, subPath: restic}
-            - {name: programs, mountPath: /bin/minio, subPath: minio}
-            - {name: lib, mountPath: /lib}
-            - {name: lib64, mountPath: /lib64}`
+- {name: programs, mountPath: /bin/restic, subPath: restic}
+- {name: programs, mountPath: /bin/minio, subPath: minio}
+- {name: programs, mountPath: /bin/kubectl, subPath: kubectl}
+- {name: lib, mountPath: /lib}
+- {name: lib64, mountPath: /lib64}`
 	programVolumes = `
-        - {name: programs, hostPath: {path: ROOT/bin}}
-        - {name: lib, hostPath: {path: /usr/lib}}
-        - {name: lib64, hostPath: {path: /usr/lib64}}`
+- {name: programs, hostPath: {path: ROOT/bin}}
+- {name: lib, hostPath: {path: /usr/lib}}
+- {name: lib64, hostPath: {path: /usr/lib64}}`
 
 	objectStore = `
 apiVersion: batch/v1
@@ -46,21 +49,26 @@ spec:
 	describeFiles = `cd "$1" && find . -mindepth 1 -printf '%p %y %U:%G %m %l\n' | sort && cat closed/file`
 )
 
-// runJob applies an example as it is written, but for its image and its class, and waits for its Job.
-func (r rig) runJob(name, class string) {
+// applyExample applies an example as it is written, but for its image, and with each of the old texts replaced by the new one after it.
+func (r rig) applyExample(name string, oldNew ...string) {
 	r.T.Helper()
-	example, err := os.ReadFile(r.RepoPath("deploy/examples/restic/" + name + ".yaml"))
+	example, err := os.ReadFile(r.RepoPath("deploy/examples/" + name))
 	r.Must(err)
-	r.applyWithPrograms(strings.ReplaceAll(string(example), "storageClassName: anynode", "storageClassName: "+class))
-	r.await("job/"+name, ".status.succeeded", "1")
+	r.applyWithPrograms(strings.NewReplacer(oldNew...).Replace(string(example)))
 }
+
+var image = regexp.MustCompile(`image: (restic/restic:` + regexp.QuoteMeta(os.Getenv("RESTIC_VERSION")) + `|alpine/kubectl:\S+)`)
 
 func (r rig) applyWithPrograms(manifest string) {
 	r.T.Helper()
-	r.Apply(strings.NewReplacer(
-		"restic/restic:"+os.Getenv("RESTIC_VERSION"), harness.Busybox,
-		"volumeMounts:", "volumeMounts:"+programMounts, "volumes:", "volumes:"+strings.ReplaceAll(programVolumes, "ROOT", r.Root),
-	).Replace(manifest))
+	manifest = image.ReplaceAllString(manifest, "image: "+harness.Busybox)
+	manifest = addItems(manifest, "volumeMounts", programMounts)
+	r.Apply(addItems(manifest, "volumes", strings.ReplaceAll(programVolumes, "ROOT", r.Root)))
+}
+
+// addItems puts the items at the start of each list of that name.
+func addItems(manifest, list, items string) string {
+	return regexp.MustCompile(`(?m)^( *)`+list+`:$`).ReplaceAllString(manifest, "$0"+strings.ReplaceAll(items, "\n", "\n${1}  "))
 }
 
 func (r rig) install(program string, nodes ...string) {
@@ -72,8 +80,9 @@ func (r rig) install(program string, nodes ...string) {
 	}
 }
 
-func resticSavesASnapshotAndBringsItBack(r rig) {
-	node := harness.NoExecute
+func TestResticSavesARunningClaimOnExt4AndBringsItBack(t *testing.T) {
+	harness.Slow(t)
+	r, node := rig{harness.Shared(t)}, harness.NoExecute
 	r.Run(r.RepoPath("e2e/cluster/tools"), "minio", "restic")
 	r.install("minio", harness.Untainted, node)
 	r.install("restic", harness.Untainted, node)
@@ -83,19 +92,29 @@ func resticSavesASnapshotAndBringsItBack(r rig) {
 	r.kubectl("create", "secret", "generic", "restic", "--from-literal=RESTIC_REPOSITORY=s3:http://"+address+":9000/backups",
 		"--from-literal=RESTIC_PASSWORD=secret", "--from-literal=AWS_ACCESS_KEY_ID=backup", "--from-literal=AWS_SECRET_ACCESS_KEY=test-password")
 
-	class, _ := r.btrfsClass(node, "256M")
+	class := r.Class(harness.Parameter("paths", r.LoopDisk(node, "ext4", "ext4", "256M").Path), harness.Parameter("keepDeleted", "1d"))
 	r.Claim("data", class, harness.Size("1Gi"))
-	r.Pod("db", "mkdir -m 700 /data/closed; echo orders >/data/closed/file; ln -s closed/file /data/link; sleep 1h",
+	r.Pod("db", "mkdir -m 700 /data/closed; echo orders >/data/closed/file; ln -s closed/file /data/link; "+
+		"while :; do date >>/data/log; sleep 0.1; done",
 		harness.Mount("data", "/data"), r.ScheduleTo(node))
 	r.AwaitPod("db", corev1.PodRunning)
 	source := r.AwaitBound("data")
-	r.runJob("backup", class)
+	r.applyExample("restic/backup.yaml", "storageClassName: anynode", "storageClassName: "+class)
+	r.kubectl("create", "job", "tonight", "--from=cronjob/backup")
+	r.await("job/tonight", ".status.succeeded", "1")
 	want := r.Sh(node, describeFiles, source.Path)
 
-	r.T.Log("The volume and its snapshot are lost.")
-	r.kubectl("delete", "job/backup", "volumesnapshot/backup", "pod/db")
+	r.T.Log("The clone goes with the Job, whatever its class keeps.")
+	clone := r.AwaitBound(r.kubectl("get", "pods", "--selector=job-name=tonight", "-o=jsonpath={.items[0].metadata.name}") + "-data")
+	r.kubectl("delete", "job/tonight")
+	r.AwaitDeleted(clone)
+
+	r.T.Log("The volume is lost.")
+	r.Run("kubectl", "annotate", "storageclass", class, "parameters.anynode.io/keepDeleted=none")
+	r.DeletePod("db")
 	r.Delete(source)
-	r.runJob("restore", r.Class())
+	r.applyExample("restic/restore.yaml", "storageClassName: anynode", "storageClassName: "+r.Class())
+	r.await("job/restore", ".status.succeeded", "1")
 	restored := r.AwaitBound("data")
 	if got := r.Sh(restored.Node, describeFiles, restored.Path); got != want {
 		r.T.Errorf("the claim came back with\n%s\nwant\n%s", got, want)

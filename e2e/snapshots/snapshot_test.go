@@ -46,7 +46,7 @@ func TestWithTheSnapshotController(t *testing.T) {
 		"copy": copyWaitsUntilIdleAndOutlivesItsSource, "live": liveCopyIsMarked, "retain": retainedSnapshotIsFoundAgain,
 		"nested": subvolumeThatHoldsOneIsRefused, "evacuate": snapshotsFollowTheirClaimOffADrive,
 		"rollback": func(r rig) { rollbackKeepsWhatItReplaces(r, r.awaitReady) },
-		"postgres": everySnapshotOfABusyDatabaseStarts, "restic": resticSavesASnapshotAndBringsItBack,
+		"postgres": everySnapshotOfABusyDatabaseStarts,
 	} {
 		t.Run(name, func(t *testing.T) { scenario(start(t)) })
 	}
