@@ -57,7 +57,7 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 		Node:  node.Name,
 		Key:   "resize " + pv.Name,
 		Task:  task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
-		Bases: inventory.AllBases(),
+		Bases: inventory.UsedBases(),
 	}, nil
 }
 

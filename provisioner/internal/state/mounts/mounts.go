@@ -33,9 +33,11 @@ type History struct {
 type ofNode struct {
 	Mounts []Mount  `json:"mounts,omitempty"`
 	Away   []string `json:"away,omitempty"`
+	// Plain are the base paths that have a ledger, and no disk of their own.
+	Plain []string `json:"plain,omitempty"`
 }
 
-func (n ofNode) isEmpty() bool { return len(n.Mounts)+len(n.Away) == 0 }
+func (n ofNode) isEmpty() bool { return len(n.Mounts)+len(n.Away)+len(n.Plain) == 0 }
 
 // maxPerNode is four full classes' worth. It keeps paths that are long out of use from piling up.
 const maxPerNode = 256
@@ -46,6 +48,7 @@ func (h *History) Note(node string, disks map[string]task.Disk) (changed bool) {
 	defer h.mu.Unlock()
 	earlier := h.byNode[node]
 	mounts, away := slices.Clone(earlier.Mounts), slices.Clone(earlier.Away)
+	plain := slices.Clone(earlier.Plain)
 	for base, disk := range disks {
 		if !IsAway(disk) {
 			away = slices.DeleteFunc(away, func(other string) bool { return other == base })
@@ -58,10 +61,13 @@ func (h *History) Note(node string, disks map[string]task.Disk) (changed bool) {
 		case disk.ID != "":
 			// A ledger there shows that the path has been accepted without a disk.
 			mounts = slices.DeleteFunc(mounts, func(m Mount) bool { return m.Base == base })
+			if !slices.Contains(plain, base) {
+				plain = append(plain, base)
+			}
 		}
 	}
-	h.set(node, ofNode{Mounts: newest(mounts), Away: newest(away)})
-	return !slices.Equal(mounts, earlier.Mounts) || !slices.Equal(away, earlier.Away)
+	h.set(node, ofNode{Mounts: newest(mounts), Away: newest(away), Plain: newest(plain)})
+	return !slices.Equal(mounts, earlier.Mounts) || !slices.Equal(away, earlier.Away) || len(plain) > len(earlier.Plain)
 }
 
 func newest[T any](list []T) []T { return list[max(0, len(list)-maxPerNode):] }
@@ -136,6 +142,14 @@ func (h *History) On(node, base string) (mount Mount, found bool) {
 		return h.byNode[node].Mounts[i], true
 	}
 	return Mount{}, false
+}
+
+// HasSeen says whether a helper has found a ledger or a disk at the node's base path.
+func (h *History) HasSeen(node, base string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	known := h.byNode[node]
+	return indexOf(known.Mounts, base) >= 0 || slices.Contains(known.Plain, base)
 }
 
 // Elsewhere returns the first of the other nodes that have had a disk at the base path, or nil.

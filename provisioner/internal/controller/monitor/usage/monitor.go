@@ -118,7 +118,7 @@ func (m *Monitor) measure(ctx context.Context, name string) {
 			measure.Volumes = append(measure.Volumes, t.Location)
 		}
 		outcome, err := m.dispatcher.Wait(ctx, dispatch.Job{
-			Node: name, Key: "measure", Task: task.Task{Measure: measure}, Bases: m.inventories.Of(node).AllBases(),
+			Node: name, Key: "measure", Task: task.Task{Measure: measure}, Bases: m.inventories.Of(node).UsedBases(),
 		})
 		if err != nil {
 			klog.FromContext(ctx).Info("Cannot measure the node's volumes", "node", name, "cause", err)

@@ -34,7 +34,7 @@ func (m *Monitor) targetsOn(node *v1.Node) (targets []target) {
 		return targets
 	}
 	// A helper mounts nothing but base paths, so a volume outside them cannot be measured.
-	bases := m.inventories.Of(node).AllBases()
+	bases := m.inventories.Of(node).UsedBases()
 	for _, pv := range replaced {
 		for _, base := range bases {
 			if dir, below := strings.CutPrefix(volume.PathOf(pv), base.Path+"/"); below {

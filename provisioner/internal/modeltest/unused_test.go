@@ -1,0 +1,43 @@
+//go:build linux
+
+package modeltest
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// lastHelperMounts says whether the kubelet has had to make the base path for the latest helper.
+func (w *world) lastHelperMounts(path string) bool {
+	return slices.ContainsFunc(requestOf(w.helpers[len(w.helpers)-1]).Bases, func(base task.Base) bool { return base.Path == path })
+}
+
+func TestHelperMountsThePathsOfAnotherClassOnlyWhereThatHasBeenUsed(t *testing.T) {
+	inSnapshotWorld(t, func(w *snapshotWorld) {
+		for _, class := range []string{poolClass, retainClass, immediateClass} {
+			w.must(w.admin.StorageV1().StorageClasses().Delete(t.Context(), class, metav1.DeleteOptions{}))
+		}
+		w.addClass("weighing", map[string]string{"paths": basePaths[1], "overcommit": "1"}, nil)
+		w.tick()
+		if w.provision("first", "weighing", on("n1")); w.lastHelperMounts(basePaths[0]) {
+			t.Errorf("%s was mounted before its class was used", basePaths[0])
+		}
+
+		// A snapshot reserves room without a PV.
+		source := w.addSource()
+		w.addSnapshot("nightly", "source", "")
+		w.awaitSnapshot("nightly")
+		w.deleteClaim("source")
+		w.awaitGone(source, time.Minute)
+		w.kill()
+		w.startController()
+		if w.provision("second", "weighing", on("n1")); !w.lastHelperMounts(basePaths[0]) {
+			t.Errorf("%s was left out, though it has a snapshot", basePaths[0])
+		}
+	})
+}

@@ -1,0 +1,29 @@
+package inventory
+
+import (
+	"slices"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/class"
+)
+
+// UsedBases returns the base paths that may have records: those of PVs, and of the classes that have been used on the node or list one of a task's own.
+// Space and siblings count per filesystem, so a helper that weighs them must see all of these. It must see no
+// others, since the kubelet makes each path that a helper mounts, and would leave empty directories.
+func (i *Inventory) UsedBases(own ...string) []task.Base {
+	counts := func(base string) bool { return slices.Contains(own, base) || i.isUsed(base) }
+	narrowed := *i
+	narrowed.classes = slices.DeleteFunc(slices.Clone(i.classes), func(c *class.Class) bool {
+		return !slices.ContainsFunc(c.PathsOn(i.node), counts)
+	})
+	return narrowed.AllBases()
+}
+
+// isUsed also goes by the history, since a snapshot or a copy under way has a record and no PV.
+func (i *Inventory) isUsed(base string) bool {
+	if i.history != nil && i.history.HasSeen(i.node.Name, base) {
+		return true
+	}
+	_, hasVolume := i.find(func(o occupant) bool { return task.Within(o.path, base) })
+	return hasVolume
+}
