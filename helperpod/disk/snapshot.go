@@ -126,6 +126,7 @@ func (s *snapshotting) takeCarried() (bool, error) {
 		}
 	}
 	s.record.Bytes, s.record.Taken = v.Bytes, s.Carried
+	s.measure(v.dir, quickCount)
 	return true, s.base.ledger.Write(s.record)
 }
 

@@ -161,7 +161,7 @@ func TestCarriedSnapshotCanBeCutAtAnyStep(t *testing.T) {
 			steps = []task.Task{
 				{Create: reserve},
 				{Copy: &task.Copy{From: &task.Source{Volume: &task.Held{Location: taken.Location}}, To: &to, Final: true}},
-				{Snapshot: &task.Snapshot{Of: to.Location, Attempt: to.Attempt, Carried: taken.Taken}},
+				{Snapshot: &task.Snapshot{Of: to.Location, Attempt: to.Attempt, Carried: task.Taken{Name: "nightly", At: taken.Taken.At, Method: taken.Taken.Method}}},
 			}
 			for _, done := range steps[:i] {
 				m.do(done)
@@ -174,6 +174,7 @@ func TestCarriedSnapshotCanBeCutAtAnyStep(t *testing.T) {
 				}
 			}
 			m.do(task.Task{Discard: &taken.Held})
+			equal(m, "reserved", m.held()[0].Reserved(), taken.Reserved())
 			m.expectNoSnapshotOn("/a")
 			equal(m, "files", m.snapshot("/b"+snapshotDir), m.snapshot("/a/d"))
 			equal(m, "its moment", m.held()[0].Taken, taken.Taken)

@@ -111,7 +111,7 @@ func snapshotClassUnusable(w *world, s snapshotCase) []Finding {
 		candidates = append(candidates, class.Name)
 	}
 	meant := cmp.Or(nearest(snapshot.ClassOf(s.Snapshot), candidates), candidates[0])
-	return one(f.fix(kubectl.Run("Give it the class "+meant+". It is then taken of the data as it is at that time:",
+	return one(f.fix(kubectl.Run("Give it the class "+meant+". It is then taken of the data as it is now, unless that class's deadline has passed:",
 		"patch", Snapshot, "-n", s.Namespace, "--type=merge", "-p", kubectl.JSON(kubectl.At("spec.volumeSnapshotClassName", meant))).For(s.Name)))
 }
 
