@@ -21,7 +21,7 @@ func createJob(c *class.Class, dir string, claim metav1.ObjectMeta) (dispatch.Jo
 	static := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "static"}}
 	static.Spec.HostPath = &v1.HostPathVolumeSource{Path: "/mnt/a/team/db/"}
 	native := volume.New(volume.Volume{Location: task.Location{Volume: "native", Base: "/mnt/old", Dir: "x", Disk: oldDisk}}, volume.Spec{})
-	others := []*class.Class{c, {Paths: []string{"/mnt/other", "/mnt/old/x/inside"}}}
+	others := []*class.Class{c, {Paths: []string{"/mnt/old", "/mnt/other", "/mnt/old/x/inside"}}, {Paths: []string{"/mnt/never-used"}}}
 	return inventory.New(&v1.Node{}, []*v1.PersistentVolume{static, native}, others).
 		CreateJob(inventory.Order{Volume: "new", Claim: &v1.PersistentVolumeClaim{ObjectMeta: claim}, Class: c, Dir: dir})
 }
