@@ -179,3 +179,14 @@ func TestImportIntoAReplacedProvisionersClassGetsNoMountOptions(t *testing.T) {
 		}
 	})
 }
+
+func TestImportEndsIfItsVolumeIsDeletedBeforeTheCommitIsHeardOf(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		// The fourth helper commits.
+		w.mishaps = []mishap{none, none, none, mute, mute, mute, mute, mute}
+		a := w.startImport("data", plainClass, "n1", "n1")
+		w.awaitEvent("data", "cannot record", time.Minute)
+		w.removeApp(a)
+		w.awaitMovesEnded()
+	})
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/jobs"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -186,10 +187,14 @@ func (j *job) createVolume(ctx context.Context) error {
 }
 
 func (j *job) commit(ctx context.Context) error {
-	if err := j.fill.Commit(ctx, j.work(ctx)); err != nil && !j.fill.GracePeriodExpired(err, j.Entry().Since) {
+	job := j.Entry().Job
+	err := j.fill.Commit(ctx, j.work(ctx))
+	if dispatch.HasCause(err, task.NoRecord) && j.cluster.Volume(job.PV.Name) == nil {
+		// An earlier commit took effect unheard, and the volume has been deleted with its claim since.
+		return jobs.ErrDone
+	} else if err != nil && !j.fill.GracePeriodExpired(err, j.Entry().Since) {
 		return err
 	}
-	job := j.Entry().Job
 	j.tell(v1.EventTypeNormal, names.ReasonImported, "Copied %s of node %s to %s on node %s. The original is as it was",
 		job.Directory, job.From, job.TargetPath(), job.To)
 	return jobs.ErrDone
