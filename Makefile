@@ -60,9 +60,10 @@ release: ## Build dist/ for a registry, and push the image and the chart there (
 	@$(TOOLS) helm
 	$(ENV) deploy/release '$(REGISTRY)'
 
-generate: ## Render the files that come from the chart
+generate: build ## Write the manifest and the reference pages that come from the chart and the programs' help
 	@$(TOOLS) helm
 	$(ENV) deploy/render
+	docs/generate bin
 
 test: ## Run the tests that need no cluster
 	@$(TOOLS) helm
