@@ -78,6 +78,7 @@ func (c *controllers) addFeatures() error {
 		c.addNodeProtection(),
 		c.add(hung.NewWatcher(c.inventories, c.dispatcher, c.events), nil),
 		c.addMoves(),
+		c.addExchanges(),
 		c.addSnapshots(),
 		c.add(clone.NewNotices(c.inventories, c.events)),
 		c.add(rebind.NewBinder(c.cluster, c.events)),

@@ -3,8 +3,6 @@
 package snapshots_test
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -128,44 +126,6 @@ func subvolumeThatHoldsOneIsRefused(r rig) {
 	r.await("volumesnapshot/nightly", ".status.error.message", "holds another subvolume")
 	r.Sh(node, `rmdir "$1/inner"`, source.Path)
 	r.awaitReady("nightly")
-}
-
-func rollbackKeepsWhatItReplaces(r rig, awaitReady func(snapshot string)) {
-	node := harness.NoExecute
-	class, _ := r.btrfsClass(node, "256M", harness.Parameter("spread", "required"))
-	w := harness.Workload{
-		Name: "db", Class: class, Volumes: []string{"data"}, Edits: []harness.PodEdit{r.ScheduleTo(node)},
-		Script: "[ -e /data/file ] || echo good >/data/file; cat /data/file; sleep 1h",
-	}
-	awaitLog := func(want string) {
-		r.Await("the pod to print "+want, func() error {
-			if log, err := r.TryRun("kubectl", "--namespace", r.Namespace, "logs", w.Pod()); err != nil || log != want {
-				return errors.Join(fmt.Errorf("%q", log), err)
-			}
-			return nil
-		})
-	}
-	r.Deploy(w)
-	awaitLog("good")
-	claim := w.Claim("data")
-	replaced := r.AwaitBound(claim)
-	r.snapshot("before", claim, "null")
-	awaitReady("before")
-	r.WriteFile(node, replaced.Path+"/file", "damaged")
-
-	rollback := []string{"rollback", claim, "--to", "before"}
-	r.ExpectPlugin(2, []string{"rollback", claim, "--to", "missing"}, "does not exist")
-	r.ExpectPlugin(2, rollback, "Pod db-0 is deleted", "not confirmed")
-	r.ExpectPlugin(0, append(rollback, "--yes"), "kubectl anynode undelete "+replaced.PV.Name)
-	awaitLog("good")
-	restored := r.AwaitBound(claim)
-	if got := r.ReadFile(node, restored.Path+"/file"); got != "good" || r.GetClaim(claim).Labels[harness.WorkloadLabel] != w.Name {
-		r.T.Errorf("the claim has %q, and the labels %v", got, r.GetClaim(claim).Labels)
-	}
-
-	r.ExpectPlugin(0, []string{"undelete", replaced.PV.Name, "--yes"})
-	awaitLog("damaged")
-	r.ExpectPlugin(0, []string{"purge", restored.PV.Name, "--yes"})
 }
 
 func snapshotsFollowTheirClaimOffADrive(r rig) {

@@ -99,6 +99,7 @@ var actions = map[task.Kind]func(*node, task.Task) task.Result{
 	task.KindCopy:     func(n *node, t task.Task) task.Result { return n.copy(t.Copy) },
 	task.KindFence:    func(n *node, t task.Task) task.Result { return result(t.Fence.Base, n.fence(t.Fence)) },
 	task.KindUnfence:  func(n *node, t task.Task) task.Result { return result(t.Unfence.Base, n.unfence(t.Unfence)) },
+	task.KindRename:   func(n *node, t task.Task) task.Result { return result(t.Rename.Base, n.rename(t.Rename)) },
 	task.KindCommit:   func(n *node, t task.Task) task.Result { return result(t.Commit.Base, n.commit(t.Commit)) },
 	task.KindDiscard:  func(n *node, t task.Task) task.Result { return result(t.Discard.Base, n.discardHeld(t.Discard)) },
 }

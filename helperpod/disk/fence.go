@@ -82,6 +82,9 @@ func (n *node) fence(h *task.Held) error {
 	if err := n.hold(v, h.Attempt); err != nil {
 		return err
 	}
+	if v.Unwritten && h.NeedsRecord {
+		return refuse(task.NoRoom, "%s has no room for a record", v.base.path).advise("free a little space there")
+	}
 	n.unlock()
 	if err := n.awaitUnmounted(v, unmountPatience); err != nil || !h.IfUnchanged {
 		return err
@@ -178,8 +181,8 @@ func (n *node) unfence(h *task.Held) error {
 	})
 }
 
-// release puts a fenced volume back as it was.
-func (v *volume) release() error {
+// leaveHeld takes a fenced volume's directory back to its place.
+func (v *volume) leaveHeld() error {
 	if v.stage == ledger.Held {
 		// For another provisioner's PV, the kubelet may have made an empty directory meanwhile. Any other stays.
 		if v.Foreign {
@@ -189,7 +192,12 @@ func (v *volume) release() error {
 			return err
 		}
 	}
-	if err := v.checkPlaced(); err != nil {
+	return v.checkPlaced()
+}
+
+// release puts a fenced volume back as it was.
+func (v *volume) release() error {
+	if err := v.leaveHeld(); err != nil {
 		return err
 	}
 	if v.Foreign {

@@ -105,6 +105,8 @@ type Held struct {
 	Attempt Attempt `json:"attempt,omitzero"`
 	// Foreign marks the directory of a replaced provisioner, which has neither a record nor a Disk.
 	Foreign bool `json:"foreign,omitempty"`
+	// NeedsRecord has a Fence fail with NoRoom on a disk that is too full for its record. A Rename could not follow there.
+	NeedsRecord bool `json:"needsRecord,omitempty"`
 	// IfUnchanged is for the Fence of a committed copy. That then fails with Changed,
 	// and stays in force, unless the copy is still as its Final pass has left it.
 	IfUnchanged bool `json:"ifUnchanged,omitempty"`

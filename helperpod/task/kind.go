@@ -21,6 +21,7 @@ const (
 	KindCopy          Kind = "copy"
 	KindFence         Kind = "fence"
 	KindUnfence       Kind = "unfence"
+	KindRename        Kind = "rename"
 	KindCommit        Kind = "commit"
 	KindDiscard       Kind = "discard"
 	KindSnapshot      Kind = "snapshot"
@@ -101,6 +102,9 @@ var kinds = []kindRow{
 	}},
 	{KindUnfence, func(t Task) bool { return t.Unfence != nil }, func(t Task) needs {
 		return needs{volumes: []Location{t.Unfence.Location}, capabilities: toRemove}
+	}},
+	{KindRename, func(t Task) bool { return t.Rename != nil }, func(t Task) needs {
+		return needs{volumes: []Location{t.Rename.Location}, capabilities: toRemove}
 	}},
 	{KindCommit, func(t Task) bool { return t.Commit != nil }, func(t Task) needs {
 		return needs{volumes: []Location{t.Commit.Location}}

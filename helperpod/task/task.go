@@ -24,6 +24,7 @@ type Task struct {
 	Copy     *Copy   `json:"copy,omitempty"`
 	Fence    *Held   `json:"fence,omitempty"`
 	Unfence  *Held   `json:"unfence,omitempty"`
+	Rename   *Rename `json:"rename,omitempty"`
 	Commit   *Held   `json:"commit,omitempty"`
 	Discard  *Held   `json:"discard,omitempty"`
 }

@@ -2,22 +2,31 @@ package plugin
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/rescue"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
+	"github.com/anynode-storage/anynode/provisioner/plugin/internal/undelete"
 )
 
 func (s *session) purgeCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "purge (VOLUME | PATH | CLAIM | SNAPSHOT)",
-		Short: "Remove an orphan or a kept volume, with its data",
-		Long: `Remove an orphan, a copy that a move has left behind, the kept volume of a deleted claim, or an unlisted snapshot, with its data.
-It refuses a directory that another PV, a claim or a pod has a use for.`,
-		Args: cobra.ExactArgs(1),
+		Use:   "purge (VOLUME | PATH | CLAIM | SNAPSHOT)...",
+		Short: "Remove orphans or kept volumes, with their data",
+		Long: `Remove orphans, copies that a move has left behind, the kept volumes of deleted claims, or unlisted snapshots, with their data.
+It refuses a directory that another PV, a claim or a pod has a use for, and then removes nothing.`,
+		Args: cobra.MinimumNArgs(1),
 		RunE: s.purge,
 	}
 	s.addPick(command)
@@ -25,41 +34,108 @@ It refuses a directory that another PV, a claim or a pod has a use for.`,
 	return command
 }
 
+// removal is one thing that purge has found.
+type removal struct {
+	// shown says what it is. Two names for one thing give the same text.
+	shown  string
+	remove func(context.Context) error
+}
+
+// purge finds all before it removes any, so that a mistyped name costs nothing.
 func (s *session) purge(command *cobra.Command, args []string) error {
-	if isSnapshotHandle(args[0]) {
-		return s.purgeSnapshot(command, args[0])
-	}
-	if found, err := s.purgeKept(command, args[0]); found || err != nil {
-		return err
-	}
 	ctx := command.Context()
-	found, d, err := s.findToPurge(ctx, args[0])
-	if err != nil {
+	var removals []removal
+	for _, typed := range args {
+		found, err := s.findRemoval(ctx, typed)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(removals, func(other removal) bool { return other.shown == found.shown }) {
+			removals = append(removals, found)
+			s.Line(console.Plain, "%s", found.shown)
+		}
+	}
+	question := "Remove it?"
+	if len(removals) > 1 {
+		question = fmt.Sprintf("Remove all %d?", len(removals))
+	}
+	if given, err := s.consent(command, question); !given {
 		return err
 	}
-	d, err = s.measureUnused(ctx, found, d)
+	step, end := s.Progress("Removing", len(removals))
+	var failures []error
+	for _, r := range removals {
+		if err := r.remove(ctx); err != nil {
+			failures = append(failures, err)
+		}
+		step()
+	}
+	end()
+	if len(failures) == 0 {
+		s.Line(console.Plain, "Removed.")
+	} else if len(failures) < len(removals) {
+		s.Line(console.Plain, "Removed %d of %d.", len(removals)-len(failures), len(removals))
+	}
+	return errors.Join(failures...)
+}
+
+func (s *session) findRemoval(ctx context.Context, typed string) (removal, error) {
+	if isSnapshotHandle(typed) {
+		return s.findSnapshotRemoval(ctx, typed)
+	}
+	// --node picks among orphans, of which one may share its name or path with a kept volume.
+	if len(s.nodes) > 0 {
+		return s.findOrphanRemoval(ctx, typed)
+	}
+	if err := s.connect(); err != nil {
+		return removal{}, err
+	}
+	meant, err := undelete.Meant(ctx, s.client, s.namespace, typed)
 	if err != nil {
-		return err
+		return removal{}, err
+	}
+	if meant = slices.DeleteFunc(meant, func(pv v1.PersistentVolume) bool { return !kept.Waits(&pv) }); len(meant) == 0 {
+		return s.findOrphanRemoval(ctx, typed)
+	}
+	pv, err := undelete.Only(meant, typed)
+	if err != nil {
+		return removal{}, err
+	}
+	until, expires := kept.Until(pv)
+	return removal{
+		shown: fmt.Sprintf("This removes %s on the node with %s, for good.\nIt is PV %s, with earlier data of claim %s/%s%s.",
+			volume.PathOf(pv), volume.DescribeAffinity(pv.Spec.NodeAffinity), pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name,
+			when(expires, ", and would be kept until "+until.Format(time.RFC3339))),
+		remove: func(ctx context.Context) error { return undelete.Purge(ctx, s.client, pv) },
+	}, exchange.CheckFree(pv, "")
+}
+
+func (s *session) findOrphanRemoval(ctx context.Context, typed string) (removal, error) {
+	found, d, err := s.findToPurge(ctx, typed)
+	if err != nil {
+		return removal{}, err
+	}
+	if d, err = s.measureUnused(ctx, found, d); err != nil {
+		return removal{}, err
 	}
 	what := "It holds " + console.Bytes(d.UsedBytes)
 	if d.LeftBy != "" {
 		what = "It is an " + contents[d.State] + " that was left behind"
 	}
-	s.Line(console.Plain, "This removes %s on node %s, for good.\n%s, and was made for claim %s/%s.", d.Path, d.Node, what, d.Namespace, d.Claim)
-	if given, err := s.consent(command, "Remove it?"); !given {
-		return err
-	}
+	return removal{
+		shown:  fmt.Sprintf("This removes %s on node %s, for good.\n%s, and was made for claim %s/%s.", d.Path, d.Node, what, d.Namespace, d.Claim),
+		remove: func(ctx context.Context) error { return s.purgeOrphan(ctx, found, d) },
+	}, nil
+}
+
+func (s *session) purgeOrphan(ctx context.Context, found *survey.Survey, d rescue.Directory) error {
 	runner, err := s.runner(ctx, found, walkTimeout)
 	if err != nil {
 		return err
 	}
-	_, end := s.Progress("Removing", 1)
-	err = rescue.Purge(ctx, s.client, runner, d)
-	end()
-	if err != nil {
+	if err := rescue.Purge(ctx, s.client, runner, d); err != nil {
 		return err
 	}
-	s.Line(console.Plain, "Removed.")
 	if err := rescue.RecordPurge(ctx, s.client, d); err != nil {
 		s.Note("No event tells of it: %v", err)
 	}

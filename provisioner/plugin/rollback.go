@@ -1,25 +1,31 @@
 package plugin
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
-	"github.com/anynode-storage/anynode/provisioner/plugin/internal/rollback"
 )
 
 func (s *session) rollbackCommand() *cobra.Command {
 	var to string
 	command := &cobra.Command{
 		Use:   "rollback CLAIM --to SNAPSHOT",
-		Short: "Put a snapshot's data under a claim's name",
-		Long: `Restore a VolumeSnapshot into a new volume while the pods run, then stop them
-and give that volume to the claim. The volume that it replaces is kept.`,
+		Short: "Give a claim the data of a snapshot",
+		Long: `Restore a VolumeSnapshot beside a claim's data while the pods run, then stop them
+and put it under the claim. The claim itself stays, and the data that it had is kept.`,
 		Example:           "  kubectl anynode rollback data-db-0 --to before-upgrade -n shop",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: s.completeFrom(claimNames),
@@ -36,36 +42,64 @@ and give that volume to the claim. The volume that it replaces is kept.`,
 // withoutKind reads a name as kubectl prints it, such as pvc/data.
 func withoutKind(typed string) string { return typed[strings.LastIndex(typed, "/")+1:] }
 
-func (s *session) rollback(command *cobra.Command, claim, to string) error {
-	if claim == "" || to == "" {
+func (s *session) rollback(command *cobra.Command, claimName, to string) error {
+	if claimName == "" || to == "" {
 		return errors.New("name the claim, and the snapshot with --to; list the snapshots with: kubectl get volumesnapshots")
 	}
 	if err := s.connect(); err != nil {
 		return err
 	}
-	r, err := rollback.Plan(command.Context(), s.client, s.snapshots, s.namespace, claim, to)
+	ctx, asked := command.Context(), fmt.Sprintf("rollback %s --to %s -n %s", claimName, to, s.namespace)
+	if done, err := s.resumeExchange(ctx, asked); done != nil || err != nil {
+		s.showExchanged(ctx, done)
+		return err
+	}
+	found, stored, err := s.snapshots.FindReady(ctx, s.namespace, to)
+	if err != nil {
+		return fmt.Errorf("cannot roll back to snapshot %s: %w", to, err)
+	}
+	claim, err := s.claimToRollBack(ctx, claimName, to)
 	if err != nil {
 		return err
 	}
-	s.Line(console.Plain, "Claim %s/%s gets the data of snapshot %s, taken at %s.", s.namespace, claim, to, r.Stored.TakenAt.UTC().Format(time.RFC3339))
-	if of := snapshot.ClaimOf(r.Snapshot); of != "" && of != claim {
+	pods, err := exchange.Pods(ctx, s.client, state.UsersOf(claim))
+	if err != nil {
+		return err
+	}
+	s.Line(console.Plain, "Claim %s/%s gets the data of snapshot %s, taken at %s.", s.namespace, claimName, to, stored.TakenAt.UTC().Format(time.RFC3339))
+	if of := snapshot.ClaimOf(found); of != "" && of != claimName {
 		s.Line(console.Bad, "  That is a snapshot of another claim, %s.", of)
 	}
-	if r.Stored.Method == task.CopiedInUse {
+	if stored.Method == task.CopiedInUse {
 		s.Line(console.Bad, "  It was copied while in use, so a database may not start from it.")
 	}
-	s.showDisplaced(r.Handover)
+	s.Line(console.Plain, "  The data that it has now is kept, until you remove it.")
+	s.showPodsDeleted(pods)
 	if given, err := s.consent(command, "Roll back?"); !given {
 		return err
 	}
-	_, end := s.Progress("Restoring the snapshot", 1)
-	h, err := r.Restore(command.Context(), s.client, func(warning string) { s.Note("%s", warning) })
-	end()
-	if err == nil {
-		err = s.give(command, h)
+	request := exchange.NewRequest(s.namespace, exchange.WithSnapshot(asked, claim, found))
+	if err := s.exchange(ctx, "Rolling back", request, pods); err != nil {
+		return err
 	}
-	if err == nil {
-		s.Line(console.Plain, "To undo this, run: kubectl anynode undelete %s\nTo free the replaced volume, run: kubectl anynode purge %[1]s", h.DisplacedVolume.Name)
+	s.showExchanged(ctx, &request)
+	return nil
+}
+
+func (s *session) claimToRollBack(ctx context.Context, name, snapshotName string) (*v1.PersistentVolumeClaim, error) {
+	claim, err := s.client.CoreV1().PersistentVolumeClaims(s.namespace).Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("there is no claim %s in namespace %s; create it with snapshot %s as its dataSource", name, s.namespace, snapshotName)
+	case err != nil:
+		return nil, err
+	case claim.Status.Phase == v1.ClaimPending:
+		return nil, fmt.Errorf("claim %s is Pending, so it has no data to replace; create it again with snapshot %s as its dataSource", name, snapshotName)
 	}
-	return err
+	pv, err := s.client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("the PV of claim %s cannot be read (%w); if it is lost, create the claim again with snapshot %s as its dataSource",
+			name, err, snapshotName)
+	}
+	return claim, exchange.CheckClaim(claim, pv, "")
 }

@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -130,19 +131,21 @@ func (s *session) adoptSnapshot(command *cobra.Command, handle string, policy sn
 	})
 }
 
-func (s *session) purgeSnapshot(command *cobra.Command, handle string) error {
-	ctx := command.Context()
+func (s *session) findSnapshotRemoval(ctx context.Context, handle string) (removal, error) {
 	_, picked, err := s.pickSnapshot(ctx, handle)
 	if err != nil {
-		return err
+		return removal{}, err
 	}
-	s.Line(console.Plain, "This removes snapshot %s/%s of claim %s from %s on node %s, for good.",
-		picked.Namespace, picked.Name, picked.Claim, picked.BasePath, picked.Node)
-	if given, err := s.consent(command, "Remove it?"); !given {
-		return err
-	}
+	return removal{
+		shown: fmt.Sprintf("This removes snapshot %s/%s of claim %s from %s on node %s, for good.\nIts handle is %s.",
+			picked.Namespace, picked.Name, picked.Claim, picked.BasePath, picked.Node, handle),
+		remove: func(ctx context.Context) error { return s.purgeSnapshot(ctx, handle, picked.Node) },
+	}, nil
+}
+
+func (s *session) purgeSnapshot(ctx context.Context, handle, node string) error {
 	// Somebody may have adopted it while the question waited.
-	s.nodes = []string{picked.Node}
+	s.nodes = []string{node}
 	found, picked, err := s.pickSnapshot(ctx, handle)
 	if err != nil {
 		return err
@@ -158,7 +161,6 @@ func (s *session) purgeSnapshot(command *cobra.Command, handle string) error {
 	if err != nil {
 		return err
 	}
-	s.Line(console.Plain, "Removed.")
 	if err := picked.RecordPurge(ctx, s.client); err != nil {
 		s.Note("No event tells of it: %v", err)
 	}

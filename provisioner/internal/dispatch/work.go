@@ -57,7 +57,7 @@ var lanes = map[Work]laneRules{
 	WorkEstimate: {kinds: []task.Kind{task.KindEstimate}, readOnly: true, urgent: true},
 	WorkCopy:     {kinds: []task.Kind{task.KindCopy}},
 	// The pods of a move are down while these run, so they wait behind nothing long.
-	WorkMove: {kinds: []task.Kind{task.KindFence, task.KindUnfence, task.KindCommit}, shared: true, urgent: true},
+	WorkMove: {kinds: []task.Kind{task.KindFence, task.KindUnfence, task.KindRename, task.KindCommit}, shared: true, urgent: true},
 }
 
 // AllWork returns every lane.

@@ -5,8 +5,6 @@ const (
 	Snapshot = "anynode.io/snapshot"
 	// FollowClaim on a VolumeSnapshotContent asks for its data to be moved to the disk that its claim has now.
 	FollowClaim = "anynode.io/follow-claim"
-	// RollbackOf names the claim whose volume this one's is about to replace.
-	RollbackOf = "anynode.io/rollback-of"
 )
 
 // Reasons of the events about snapshots, and about claims that are copies.

@@ -24,6 +24,9 @@ func moving(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	if pv == nil || !volume.IsParked(pv) {
 		return nil
 	}
+	if isExchanged(pv) {
+		return exchanging(w, claim, pv)
+	}
 	f := normal(InProgress, "The volume is being moved, and its pods start again when the last of its data is copied.")
 	if last := w.lastOfMove(claim); last != nil && last.Type == v1.EventTypeWarning {
 		f = problem(MoveWaiting, "The volume is being moved, and the move waits. No pod can start on it meanwhile.").detail("%s", last.Message)
@@ -37,6 +40,9 @@ func moving(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 func moveAhead(w *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) []Finding {
 	if !volume.IsMoving(pv) && move.RequestOf(pv).To == "" && !w.isEvacuated(pv) || volume.IsParked(pv) {
 		return nil
+	}
+	if isExchanged(pv) {
+		return exchanging(w, claim, pv)
 	}
 	f := normal(InProgress, "The volume is to be moved. Its pods run until most of its data is copied.")
 	if last := w.lastOfMove(claim); last != nil && last.Type == v1.EventTypeWarning {

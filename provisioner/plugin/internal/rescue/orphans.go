@@ -15,7 +15,6 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
-	"github.com/anynode-storage/anynode/provisioner/plugin/internal/rollback"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
 
@@ -51,7 +50,7 @@ func Directories(scans []survey.Scan) []Directory {
 		for _, found := range scan.Volumes {
 			all = append(all, Directory{
 				Volume: found.Volume, Node: scan.Node.Name, Path: path.Join(found.Base, found.Dir),
-				Namespace: found.Claim.Namespace, Claim: rollback.MeantFor(found.Claim.Name),
+				Namespace: found.Claim.Namespace, Claim: claimMeant(found.Claim.Name),
 				Bytes: found.Bytes, UsedBytes: found.Used, State: found.State,
 				node: scan.Node, location: found.Location,
 			})

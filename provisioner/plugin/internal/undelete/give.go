@@ -5,40 +5,61 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/retry"
 
-	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 )
 
-// giveTimeout leaves a database time to shut down.
-const giveTimeout = 10 * time.Minute
+const (
+	pollInterval = 200 * time.Millisecond
+	// giveTimeout leaves a database time to shut down.
+	giveTimeout = 10 * time.Minute
+	// slowRemoval is how long a Terminating claim without pods may stay before the person is told why.
+	slowRemoval = 10 * time.Second
+	// creator is the field manager of a claim from its creation until it has its own managers back.
+	creator = "kubectl-anynode-undelete"
+)
 
-// Give carries out handovers together, so that a pod with several claims stops once and never starts with a mix.
-//
-// Each PV is reserved for its claim name before any claim is deleted. Kubernetes binds a new claim to a
-// reserved PV before it asks for a new volume, so it does not matter whether Give or a StatefulSet makes the claim.
-func Give(ctx context.Context, client kubernetes.Interface, handovers ...Handover) error {
-	for _, step := range []func(Handover, context.Context, kubernetes.Interface) error{
-		Handover.reserve, Handover.keepDisplaced, Handover.deleteDisplaced,
-	} {
-		for _, h := range handovers {
-			if err := step(h, ctx, client); err != nil {
+// Giver binds kept PVs to claims that it makes again, or that have no volume yet.
+type Giver struct {
+	Client kubernetes.Interface
+	// OwnerExists must be false if it cannot tell: the garbage collector deletes a claim whose owners are gone.
+	OwnerExists func(ctx context.Context, namespace string, owner metav1.OwnerReference) bool
+	// Note is told once of each reason for a long wait.
+	Note func(string)
+
+	waitingSince map[string]time.Time
+	noted        sets.Set[string]
+}
+
+// Give carries out plans that are no exchange. The PV is bound last, so an interrupted command leaves none
+// reserved for a later claim of that name, and finds where it was when it is run again.
+func (g *Giver) Give(ctx context.Context, plans ...Undelete) error {
+	g.waitingSince, g.noted = map[string]time.Time{}, sets.New[string]()
+	for _, u := range plans {
+		if u.PresentVolume != nil {
+			if err := retain(ctx, g.Client, u.PresentVolume, u.Present); err != nil {
 				return err
 			}
 		}
+		if err := retain(ctx, g.Client, u.Volume, nil); err != nil {
+			return err
+		}
 	}
-	pending := slices.Clone(handovers)
+	pending := slices.Clone(plans)
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, giveTimeout, true, func(ctx context.Context) (_ bool, failures error) {
-		pending = slices.DeleteFunc(pending, func(h Handover) bool {
-			done, err := h.advance(ctx, client)
+		pending = slices.DeleteFunc(pending, func(u Undelete) bool {
+			done, err := g.advance(ctx, u)
 			if !isOvertaken(err) {
 				failures = errors.Join(failures, err)
 			}
@@ -57,104 +78,95 @@ func isOvertaken(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
-// reserve leaves the PV's policy at Retain until it is Bound, so that no step can lose the data.
-func (h Handover) reserve(ctx context.Context, client kubernetes.Interface) error {
-	return change(ctx, client, h.Volume, func(pv *v1.PersistentVolume) error {
-		if pv.Spec.ClaimRef.UID != "" && pv.Spec.PersistentVolumeReclaimPolicy != v1.PersistentVolumeReclaimRetain {
-			if !isAboutToBeKept(pv) {
-				return fmt.Errorf("PV %s has been handed over for deletion since it was shown", pv.Name)
-			}
-			kept.KeepUntilPurged(pv)
-		}
-		pv.Spec.ClaimRef = &v1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: h.Claim.Namespace, Name: h.Claim.Name}
-		return nil
-	})
-}
-
-func (h Handover) keepDisplaced(ctx context.Context, client kubernetes.Interface) error {
-	if h.Displaced == nil {
-		return nil
-	}
-	return change(ctx, client, h.DisplacedVolume, func(pv *v1.PersistentVolume) error {
-		kept.RememberClaim(pv, h.Displaced)
-		// Not keepDeleted's period: that would rest on the controller, and on a class that may change.
-		kept.KeepUntilPurged(pv)
-		return nil
-	})
-}
-
-// change saves an edit of a PV, provided that it is still the same PV, with the same claim.
-func change(ctx context.Context, client kubernetes.Interface, shown *v1.PersistentVolume, edit func(*v1.PersistentVolume) error) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		pv, err := client.CoreV1().PersistentVolumes().Get(ctx, shown.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		if pv.UID != shown.UID || pv.DeletionTimestamp != nil || pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != shown.Spec.ClaimRef.UID {
-			return fmt.Errorf("PV %s has changed since it was shown; run the command again", pv.Name)
-		}
-		if err := edit(pv); err != nil {
-			return err
-		}
-		_, err = client.CoreV1().PersistentVolumes().Update(ctx, pv, metav1.UpdateOptions{})
-		return err
-	})
-}
-
-func (h Handover) deleteDisplaced(ctx context.Context, client kubernetes.Interface) error {
-	if h.Displaced == nil {
-		return nil
-	}
-	err := client.CoreV1().PersistentVolumeClaims(h.Claim.Namespace).Delete(ctx, h.Claim.Name, *metav1.NewPreconditionDeleteOptions(string(h.Displaced.UID)))
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
 // advance takes the next step towards a claim that is bound to the PV.
-func (h Handover) advance(ctx context.Context, client kubernetes.Interface) (done bool, err error) {
-	// The pods are read first. If the claim is still the displaced one afterwards, none of them has the new volume.
+func (g *Giver) advance(ctx context.Context, u Undelete) (done bool, err error) {
+	// The pods are read first. If the claim is still the Terminating one afterwards, none of them uses its successor.
 	var pods []v1.Pod
-	if h.Displaced != nil {
-		if pods, err = podsHolding(ctx, client, h.Displaced); err != nil {
+	if u.IsTerminating() {
+		if pods, err = podsHolding(ctx, g.Client, u.Present); err != nil {
 			return false, err
 		}
 	}
-	claims := client.CoreV1().PersistentVolumeClaims(h.Claim.Namespace)
-	claim, err := claims.Get(ctx, h.Claim.Name, metav1.GetOptions{})
+	claim, err := claimOfName(ctx, g.Client, u.Volume)
 	switch {
-	case apierrors.IsNotFound(err):
-		_, err = claims.Create(ctx, h.Claim, metav1.CreateOptions{})
 	case err != nil:
-	case h.Displaced != nil && claim.UID == h.Displaced.UID:
-		err = h.stopPods(ctx, client, pods)
-	case claim.DeletionTimestamp != nil: // It is made again once it has gone.
+	case claim == nil:
+		if claim, err = g.create(ctx, u.Claim); err == nil {
+			err = g.bind(ctx, u, claim)
+		}
+	case u.IsTerminating() && claim.UID == u.Present.UID:
+		g.noteFinalizers(claim, pods)
+		err = exchange.StopPods(ctx, g.Client, pods, u.Pods)
+	case claim.DeletionTimestamp != nil:
+		err = fmt.Errorf("claim %s has been deleted meanwhile", claim.Name)
 	case claim.Spec.VolumeName == "":
-		// Kubernetes would find the PV by itself, but only at its next resync, and not for a larger request.
-		claim.Spec.VolumeName = h.Volume.Name
-		_, err = claims.Update(ctx, claim, metav1.UpdateOptions{})
-	case claim.Spec.VolumeName != h.Volume.Name:
+		// A workload has made it again, and it must not get a new volume.
+		claim.Spec.VolumeName = u.Volume.Name
+		_, err = g.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+	case claim.Spec.VolumeName != u.Volume.Name:
 		err = fmt.Errorf("claim %s has got PV %s meanwhile", claim.Name, claim.Spec.VolumeName)
+	case claim.Status.Phase == v1.ClaimBound:
+		return true, nil
 	default:
-		return claim.Status.Phase == v1.ClaimBound, nil
+		err = g.bind(ctx, u, claim)
 	}
 	return false, err
 }
 
-// stopPods gives each pod its whole grace period. It stops only those that were shown, and their successors.
-func (h Handover) stopPods(ctx context.Context, client kubernetes.Interface, pods []v1.Pod) error {
-	for _, pod := range pods {
-		if pod.DeletionTimestamp != nil {
-			continue
-		}
-		if !slices.ContainsFunc(h.Pods, func(shown v1.Pod) bool { return nodefit.MakerOf(&shown) == nodefit.MakerOf(&pod) }) {
-			return fmt.Errorf("pod %s has come to use claim %s since the plan was shown", pod.Name, h.Claim.Name)
-		}
-		err := client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
-		if err != nil && !apierrors.IsNotFound(err) {
+func (g *Giver) noteFinalizers(claim *v1.PersistentVolumeClaim, pods []v1.Pod) {
+	key := string(claim.UID)
+	if len(pods) > 0 || g.waitingSince[key].IsZero() {
+		g.waitingSince[key] = time.Now()
+	} else if time.Since(g.waitingSince[key]) > slowRemoval && !g.noted.Has(key) {
+		g.noted.Insert(key)
+		g.Note(fmt.Sprintf("Claim %s is still held by %s. Its data is safe. To see why, run: kubectl anynode explain pvc/%[1]s -n %[3]s",
+			claim.Name, strings.Join(claim.Finalizers, ", "), claim.Namespace))
+	}
+}
+
+func (g *Giver) create(ctx context.Context, wanted *v1.PersistentVolumeClaim) (*v1.PersistentVolumeClaim, error) {
+	claim := wanted.DeepCopy()
+	claim.ManagedFields = nil
+	claim.OwnerReferences = slices.DeleteFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return !g.OwnerExists(ctx, claim.Namespace, owner)
+	})
+	return g.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Create(ctx, claim, metav1.CreateOptions{FieldManager: creator})
+}
+
+// bind takes the next step for a claim that names the PV.
+func (g *Giver) bind(ctx context.Context, u Undelete, claim *v1.PersistentVolumeClaim) error {
+	claims := g.Client.CoreV1().PersistentVolumeClaims(claim.Namespace)
+	pv, err := g.Client.CoreV1().PersistentVolumes().Get(ctx, u.Volume.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if volume.IsBoundTo(pv, claim) {
+		// By itself, Kubernetes looks at the claim again only every 15 seconds.
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, names.Swapped, time.Now().UTC().Format(time.RFC3339))
+		_, err = claims.Update(ctx, claim, metav1.UpdateOptions{})
+		return err
+	}
+	// A create gives every field to its own manager, whatever managers it names.
+	if i := slices.IndexFunc(claim.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == creator }); i >= 0 {
+		claim.ManagedFields = slices.Replace(claim.ManagedFields, i, i+1, managersOf(u.Claim)...)
+		if _, err := claims.Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 	}
-	return nil
+	return change(ctx, g.Client, u.Volume, func(pv *v1.PersistentVolume) error {
+		pv.Spec.ClaimRef = volume.ClaimRef(claim)
+		return checkAvailable(pv)
+	})
+}
+
+// managersOf leaves the fields of a claim whose managers were not recorded to nobody, so that anybody may apply them.
+// Some entry must remain, or the next apply would find every field taken by "before-first-apply".
+func managersOf(claim *v1.PersistentVolumeClaim) []metav1.ManagedFieldsEntry {
+	if len(claim.ManagedFields) > 0 {
+		return claim.ManagedFields
+	}
+	return []metav1.ManagedFieldsEntry{{
+		Manager: "kubectl-anynode", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1",
+		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:volumeName":{}}}`),
+	}}
 }
