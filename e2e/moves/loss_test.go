@@ -29,6 +29,7 @@ func TestClaimThatIsDeletedWhileItsPVIsParkedKeepsItsData(t *testing.T) {
 }
 
 func TestOldCopyStaysWhenTheNewDirectoryIsRemoved(t *testing.T) {
+	harness.Slow(t)
 	s := harness.Shared(t)
 	// A pod that is never ready keeps the grace period open.
 	neverReady := func(pod *corev1.Pod) {

@@ -135,6 +135,7 @@ func TestUndeleteSwapsWithTheClaimsThatAStatefulSetHasMadeAgain(t *testing.T) {
 	class := s.Class(harness.Parameter("keepDeleted", "1d"))
 	s.Apply(fmt.Sprintf(database, class, harness.NoSchedule, harness.Busybox))
 	first, original := awaitDatabase(s, &corev1.Pod{})
+	displaced := s.AwaitBound("data-db-0").PV.Name
 	s.DeleteClaim("data-db-0")
 	s.DeleteClaim("wal-db-0")
 	s.Must(s.Pods().Delete(s.Ctx, "db-0", metav1.DeleteOptions{}))
@@ -142,16 +143,19 @@ func TestUndeleteSwapsWithTheClaimsThatAStatefulSetHasMadeAgain(t *testing.T) {
 	if fresh == original {
 		t.Fatal("the second pod has the first one's volumes")
 	}
-	newer := s.AwaitBound("data-db-0")
+	newer, uid := s.AwaitBound("data-db-0"), s.GetClaim("data-db-0").UID
 
 	undelete := []string{"undelete", "data-db-0", "wal-db-0"}
-	s.ExpectPlugin(0, append(undelete, "--dry-run"), "Pod db-0 is deleted", newer.PV.Name+" stays")
+	s.ExpectPlugin(0, append(undelete, "--dry-run"), "Pod db-0 is deleted", "Its present data is kept")
 	s.ExpectPlugin(2, undelete, "not confirmed")
 	s.ExpectPlugin(0, append(undelete, "--yes"))
 	if _, found := awaitDatabase(s, second); found != original {
 		t.Errorf("the pod found %q, want %q", found, original)
 	}
-	awaitPV(s, newer.PV.Name, corev1.VolumeReleased, corev1.PersistentVolumeReclaimRetain)
+	awaitPV(s, displaced, corev1.VolumeReleased, corev1.PersistentVolumeReclaimRetain)
+	if path, now := s.GetPV(displaced).Spec.Local.Path, s.GetClaim("data-db-0").UID; path != newer.Path || now != uid {
+		t.Errorf("the kept PV has %s, and the claim %s has become %s", path, uid, now)
+	}
 	if id := s.ReadFile(newer.Node, newer.Path+"/id"); id != string(second.UID) {
 		t.Errorf("the newer volume holds %q", id)
 	}

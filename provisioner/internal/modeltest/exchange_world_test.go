@@ -193,7 +193,7 @@ func (w *exchangeWorld) run(request exchange.Request) *command {
 	c := &command{line: w.api.connect(), interrupt: cancel}
 	w.t.Cleanup(func() { c.line.dead.Store(true); cancel() })
 	client := exchange.Client{Kubernetes: c.line, Note: func(string) {}}
-	shown := []v1.Pod{{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Name: "db", Controller: new(true)}}}}}
+	shown := []v1.Pod{*w.nextPodOf(w.app)}
 	go func() {
 		defer c.ended.Store(true)
 		done, err := client.Resume(ctx, request.Pairs[0].Command)

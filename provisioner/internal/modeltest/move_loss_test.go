@@ -117,6 +117,14 @@ func TestMovedClaimSelectsItsNewNode(t *testing.T) {
 		if node := w.claim("db-0").Annotations[storagehelpers.AnnSelectedNode]; node != "n2" {
 			t.Errorf("the claim names node %s", node)
 		}
+
+		// An earlier release left it so.
+		w.kill()
+		w.editClaim("db-0", on("n1"))
+		w.startController()
+		w.await(time.Minute, func() error {
+			return complain(w.claim("db-0").Annotations[storagehelpers.AnnSelectedNode] != "n2", "the claim names its former node")
+		})
 	})
 }
 

@@ -51,9 +51,8 @@ func (j *job) planRestore(ctx context.Context, pair exchange.Pair, claim *v1.Per
 	}
 	spare := present.PV.DeepCopy()
 	spare.Name = pair.Spare
-	for _, key := range []string{names.Exchange, names.MoveTo, names.MoveToPath, names.MoveUnmanaged} {
-		delete(spare.Annotations, key)
-	}
+	move.Withdraw(spare)
+	delete(spare.Annotations, names.Exchange)
 	return trade{
 		Present: present,
 		Spare:   side{PV: spare, Node: present.Node, Affinity: planned.Affinity, Size: size},

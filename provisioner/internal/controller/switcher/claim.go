@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 )
@@ -27,17 +26,13 @@ func (s *Switch) liveClaim(ctx context.Context, v Volume) (*v1.PersistentVolumeC
 	return claim, nil
 }
 
-// selectNode corrects the node that the scheduler once wrote on the claim. When a node goes, clean-up controllers delete the claims that name it.
 func (s *Switch) selectNode(ctx context.Context, v Volume, node string) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		claim, err := s.liveClaim(ctx, v)
 		if claim == nil {
 			return err
 		}
-		if selected := claim.Annotations[storagehelpers.AnnSelectedNode]; selected == "" || selected == node {
-			return nil
-		}
-		return s.cluster().PatchClaim(ctx, claim, func(claim *v1.PersistentVolumeClaim) { claim.Annotations[storagehelpers.AnnSelectedNode] = node })
+		return selectNode(ctx, s.cluster(), claim, node)
 	})
 }
 

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -159,9 +160,7 @@ func (c Client) await(ctx context.Context, r Request, meanwhile func(context.Con
 	lastSign, tell := time.Now(), c.tellerOfWaits(r)
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		pv, err := c.Kubernetes.CoreV1().PersistentVolumes().Get(ctx, r.Holder(), metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return false, err
-		}
+		// The PV is missing while it is replaced, and a long restore must outlast a restart of the API server.
 		if err == nil {
 			found, _ := RequestOf(pv)
 			if found == nil || found.ID != r.ID {
@@ -177,7 +176,7 @@ func (c Client) await(ctx context.Context, r Request, meanwhile func(context.Con
 			}
 		}
 		if time.Since(lastSign) > answerTimeout {
-			return false, errNoAnswer
+			return false, cmp.Or(err, errNoAnswer)
 		}
 		return false, nil
 	})

@@ -66,11 +66,17 @@ func (k *Keeper) reconcile(ctx context.Context, name string) error {
 		return k.updateBound(ctx, pv)
 	case kept.Waits(pv):
 		return k.expireWhenDue(ctx, pv)
-	case kept.Is(pv) && pv.Status.Phase == v1.VolumeReleased && pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID != "":
+	case kept.Is(pv) && k.hasLostClaim(pv):
 		// It was undeleted and deleted again while no controller ran. Hold gives it a new period.
 		return k.cluster.PatchVolume(ctx, pv, kept.Revive)
 	}
 	return nil
+}
+
+// hasLostClaim goes by the claim too, since a PV that undelete has just bound is still Released for a moment.
+func (k *Keeper) hasLostClaim(pv *v1.PersistentVolume) bool {
+	hadClaim := pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID != ""
+	return hadClaim && pv.Status.Phase == v1.VolumeReleased && k.cluster.ClaimOf(pv) == nil
 }
 
 func (k *Keeper) updateBound(ctx context.Context, pv *v1.PersistentVolume) error {
