@@ -90,17 +90,16 @@ func (k *Keeper) updateBound(ctx context.Context, pv *v1.PersistentVolume) error
 	if err != nil || claim.UID != pv.Spec.ClaimRef.UID {
 		claim = nil
 	}
-	kept.Record(wanted, storageClass, nil)
-	if claim != nil && kept.OutlivesClaim(wanted) && !kept.Remembers(wanted, claim) {
+	kept.Record(wanted, storageClass, claim)
+	if claim != nil && kept.OutlivesClaim(wanted) && !kept.Remembers(pv, claim) {
 		// The cache has no field managers.
 		live, err := k.cluster.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 		if err == nil && live.UID == claim.UID {
-			claim = live
+			kept.RememberClaim(wanted, live)
 		}
-		kept.RememberClaim(wanted, claim)
 	}
 	if equality.Semantic.DeepEqual(pv.Annotations, wanted.Annotations) {
 		return nil
