@@ -27,7 +27,7 @@ func TestImportWhoseJournalIsLostLeavesNoHelperOrSecret(t *testing.T) {
 	harness.Slow(t)
 	s := harness.Alone(t)
 	s.Reconfigure("--set", "moves.bandwidthLimit=64Ki")
-	class, original := s.Class(anyMedium), s.Root+"/legacy"
+	class, original := s.Class(), s.Root+"/legacy"
 	s.Sh(source, `mkdir -p "$1" && head -c 32M /dev/urandom >"$1/file"`, original)
 	command := args("import", source+":"+original, "data", "--class", class, "--to", target, "--yes", "--wait=false")
 	s.ExpectPlugin(2, append(command, "--size", "9Ei"), "above the limit of 1Pi")
