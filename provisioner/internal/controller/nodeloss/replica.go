@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/release"
@@ -89,10 +90,7 @@ func (r *Recreator) checkPeers(ctx context.Context, pod *v1.Pod) error {
 	}
 	for _, peer := range pods.Items {
 		lost := slices.ContainsFunc(nodefit.ClaimsOf(&peer), func(name cache.ObjectName) bool { return r.lost[name].claim != nil })
-		ready := slices.ContainsFunc(peer.Status.Conditions, func(c v1.PodCondition) bool {
-			return c.Type == v1.PodReady && c.Status == v1.ConditionTrue
-		})
-		if nodefit.MakerOf(&peer) == nodefit.MakerOf(pod) && !lost && !ready {
+		if nodefit.MakerOf(&peer) == nodefit.MakerOf(pod) && !lost && !state.IsReady(&peer) {
 			return fmt.Errorf("pod %s of the same workload is not ready, and replicas go one at a time", peer.Name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
@@ -57,7 +58,12 @@ type Target struct {
 func (s *Switch) Repoint(ctx context.Context, targets []Target) error {
 	for i, to := range targets {
 		isRepointed := func(pv *v1.PersistentVolume) bool { return !volume.IsParked(pv) && PointsTo(pv, to.Location) }
-		if err := s.Replace(ctx, i, isRepointed, to.Point); err != nil {
+		err := s.Replace(ctx, i, isRepointed, func(pv *v1.PersistentVolume) {
+			// The move that brought the earlier data must not go back over this switch.
+			delete(pv.Annotations, names.MovedBy)
+			to.Point(pv)
+		})
+		if err != nil {
 			return err
 		}
 	}
