@@ -85,9 +85,10 @@ func (j *job) goBackIfStranded(ctx context.Context, pods []v1.Pod) (goesBack boo
 	}
 	next := move.RetryNever
 	if !j.canPodsReturn() {
-		if next = move.RetryElsewhere; !j.hasAnotherTarget(ctx) {
+		if !j.hasAnotherTarget(ctx) {
 			return false, nil
 		}
+		next = move.RetryElsewhere
 	}
 	if err := j.prepareReturn(ctx); err != nil {
 		return false, fmt.Errorf("%s, and the move cannot go back: %w", reason, err)

@@ -101,7 +101,8 @@ func (m *Mover) start(ctx context.Context, pv *v1.PersistentVolume, from *v1.Nod
 	ref, request := pv.Spec.ClaimRef, move.RequestOf(pv)
 	asked := request.To != ""
 	// An ephemeral claim leaves the node with its pod, in the drain that follows an evacuation.
-	if claim, err := m.Cluster.Claims.Lister().PersistentVolumeClaims(ref.Namespace).Get(ref.Name); err == nil && !asked && volume.IsEphemeral(claim) {
+	claim := m.Cluster.ClaimOf(pv)
+	if isEphemeral := claim != nil && volume.IsEphemeral(claim); isEphemeral && !asked {
 		return nil
 	}
 	entry := move.Entry{ID: rand.String(10), Job: move.Job{

@@ -34,7 +34,9 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 		owner := content.Spec.VolumeSnapshotRef
 		to, found := stored.Destination(world.VolumeOf(cache.NewObjectName(owner.Namespace, stored.Claim)))
 		toNode := world.Node(to.Node)
-		leaves := e.has(stored.Place) && found && toNode != nil && !move.IsEvacuating(toNode) && !e.has(to) && !stored.IsShared(content, contents)
+		isToOpenNode := toNode != nil && !move.IsEvacuating(toNode)
+		hasWayOut := found && isToOpenNode && !e.has(to)
+		leaves := e.has(stored.Place) && hasWayOut && !stored.IsShared(content, contents)
 		if !leaves && (stored.Spare == nil || !e.has(*stored.Spare)) {
 			continue
 		}

@@ -91,7 +91,7 @@ func (w *Watch) endingOf(ctx context.Context, o Order, entries []move.Entry) (*E
 	}
 	pv, err := w.Client.CoreV1().PersistentVolumes().Get(ctx, o.PV.Name, metav1.GetOptions{})
 	switch {
-	case apierrors.IsNotFound(err) || err == nil && pv.Status.Phase == v1.VolumeReleased:
+	case apierrors.IsNotFound(err), err == nil && pv.Status.Phase == v1.VolumeReleased:
 		return w.endingOfClaim(ctx, o)
 	case err != nil || volume.IsMoving(pv):
 		return nil, err
@@ -113,7 +113,7 @@ func (w *Watch) endingOf(ctx context.Context, o Order, entries []move.Entry) (*E
 // endingOfClaim tells a deleted volume from a PV that is being replaced.
 func (w *Watch) endingOfClaim(ctx context.Context, o Order) (*Ending, error) {
 	claim, err := w.Client.CoreV1().PersistentVolumeClaims(o.Claim.Namespace).Get(ctx, o.Claim.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && claim.Spec.VolumeName != o.PV.Name {
+	if apierrors.IsNotFound(err) || (err == nil && claim.Spec.VolumeName != o.PV.Name) {
 		return &Ending{Order: o, Reason: "the claim was deleted"}, nil
 	}
 	return nil, err
