@@ -106,6 +106,8 @@ func TestIdleClaimsOfANamespaceLeaveOneByOne(t *testing.T) {
 		w.setEvacuating("n1", true)
 		w.pass(3 * time.Second)
 		w.await(time.Duration(*idleClaims)*10*time.Second, func() error {
+			// Reading hundreds of journals each second would be most of the test's time.
+			w.pass(time.Duration(*idleClaims/10) * time.Second)
 			moves := w.moves()
 			if i := slices.IndexFunc(moves, func(e move.Entry) bool { return len(e.Job.Volumes) > 1 }); i >= 0 {
 				t.Fatalf("%s move as one", moves[i].Job)

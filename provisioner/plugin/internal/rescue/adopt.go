@@ -109,7 +109,7 @@ func (h holders) checkAdoptable(a Adoption) error {
 			"set that PV to Retain and delete it and its claim; to have both, run: kubectl anynode import", twins[0].Name, d.Path)
 	case d.State != task.Filled && d.State != task.Empty:
 		return fmt.Errorf("%s is %s, so there is no volume to adopt; purge it", d.Path, d.State)
-	case h.named(d.Volume) != nil:
+	case h.view.Volume(d.Volume) != nil:
 		return fmt.Errorf("PV %s exists, for another disk, and a volume cannot change its name; copy the data out of %s", d.Volume, d.Path)
 	case claim != nil && (claim.Namespace != a.Namespace || claim.Name != a.Claim):
 		return fmt.Errorf("claim %s/%s names this volume; adopt it for that claim, or delete that claim first", claim.Namespace, claim.Name)

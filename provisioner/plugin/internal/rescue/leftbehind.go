@@ -74,7 +74,7 @@ func PickToPurge(ctx context.Context, client kubernetes.Interface, all []Directo
 
 // proveSpare fails if an old copy may be the last one of a PV.
 func (h holders) proveSpare(ctx context.Context, runner survey.Runner, d Directory) error {
-	pv := h.named(d.Volume)
+	pv := h.view.Volume(d.Volume)
 	if d.State != OldCopy || pv == nil {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (h holders) proveSpare(ctx context.Context, runner survey.Runner, d Directo
 	if err != nil {
 		return inDoubt(err)
 	}
-	node, err := volume.OnlyNode(pv.Spec.NodeAffinity, h.nodes)
+	node, err := h.view.NodeOf(pv)
 	if err != nil {
 		return inDoubt(err)
 	}

@@ -3,6 +3,7 @@
 package rescue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -10,10 +11,10 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
@@ -97,55 +98,27 @@ func (d Directory) CheckOnlyOfItsClaim() error {
 // holders are the claims and PVs of the whole cluster.
 type holders struct {
 	// claims are indexed by the PV that each names or waits for.
-	claims  map[string]*v1.PersistentVolumeClaim
-	volumes []*v1.PersistentVolume
-	nodes   []*v1.Node
+	claims map[string]*v1.PersistentVolumeClaim
+	view   *state.View
 }
 
-// readHolders must follow the scan. It reads the claims first: a PV is made before
-// its claim is bound, so the other order could miss both the PV and the claim's wait.
+// readHolders must follow the scan. It relies on the claims being read first: a PV is made
+// before its claim is bound, so the other order could miss both the PV and the claim's wait.
 func readHolders(ctx context.Context, client kubernetes.Interface) (holders, error) {
-	claims, err := client.CoreV1().PersistentVolumeClaims(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	view, err := state.Read(ctx, client)
 	if err != nil {
 		return holders{}, err
 	}
-	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return holders{}, err
-	}
-	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return holders{}, err
-	}
-	h := holders{claims: map[string]*v1.PersistentVolumeClaim{}, volumes: pointers(volumes.Items), nodes: pointers(nodes.Items)}
-	for i, claim := range claims.Items {
-		if claim.Spec.VolumeName != "" {
-			h.claims[claim.Spec.VolumeName] = &claims.Items[i]
-		} else {
-			h.claims["pvc-"+string(claim.UID)] = &claims.Items[i]
-		}
+	h := holders{claims: map[string]*v1.PersistentVolumeClaim{}, view: view}
+	for _, claim := range view.AllClaims() {
+		h.claims[cmp.Or(claim.Spec.VolumeName, volume.NameFor(claim))] = claim
 	}
 	return h, nil
 }
 
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
-}
-
-func (h holders) named(name string) *v1.PersistentVolume {
-	if i := slices.IndexFunc(h.volumes, func(pv *v1.PersistentVolume) bool { return pv.Name == name }); i >= 0 {
-		return h.volumes[i]
-	}
-	return nil
-}
-
 // checkOrphan says why the directory is no orphan. A twin passes, so its removal needs proveDistinct as well.
 func (h holders) checkOrphan(d Directory) error {
-	switch pv, use := volume.Recorded(d.node, d.location).User(h.volumes, h.nodes, ""); use {
+	switch pv, use := h.view.UserOf(volume.Recorded(d.node, d.location), ""); use {
 	case volume.Own:
 		return fmt.Errorf("%s is in use: it is the directory of PV %s", d.Path, pv.Name)
 	case volume.Overlapping:

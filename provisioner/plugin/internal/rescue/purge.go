@@ -16,6 +16,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
 
@@ -33,7 +34,7 @@ func (h holders) checkUnused(ctx context.Context, client kubernetes.Interface, d
 		return err
 	}
 	// With a PV of that name on another disk, it is that one which the claim means.
-	if claim := h.claims[d.Volume]; claim != nil && h.named(d.Volume) == nil {
+	if claim := h.claims[d.Volume]; claim != nil && h.view.Volume(d.Volume) == nil {
 		return fmt.Errorf("%s is in use: claim %s/%s names it; adopt it, or delete the claim first", d.Path, claim.Namespace, claim.Name)
 	}
 	pods, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + d.Node})
@@ -42,7 +43,7 @@ func (h holders) checkUnused(ctx context.Context, client kubernetes.Interface, d
 	}
 	for _, pod := range pods.Items {
 		for _, v := range pod.Spec.Volumes {
-			if v.HostPath != nil && task.Within(path.Clean(v.HostPath.Path), d.Path) && !hasEnded(&pod) {
+			if v.HostPath != nil && task.Within(path.Clean(v.HostPath.Path), d.Path) && !state.HasEnded(&pod) {
 				return fmt.Errorf("%s is in use: pod %s/%s mounts it", d.Path, pod.Namespace, pod.Name)
 			}
 		}
@@ -103,8 +104,4 @@ func recordOn(ctx context.Context, client kubernetes.Interface, node *v1.Node, r
 		Type: v1.EventTypeNormal, Reason: reason, Message: message,
 	}, metav1.CreateOptions{})
 	return err
-}
-
-func hasEnded(pod *v1.Pod) bool {
-	return pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
 }

@@ -16,8 +16,9 @@ import (
 // twinsOf returns the PVs that have the directory's disk id and record in another place.
 // Either its base path was copied, or both places are one shared filesystem.
 func (h holders) twinsOf(d Directory) (twins []*v1.PersistentVolume) {
-	for _, pv := range h.volumes {
-		if volume.Recorded(d.node, d.location).UseBy(pv, h.nodes) == volume.Twin {
+	nodes := h.view.AllNodes()
+	for _, pv := range h.view.AllVolumes() {
+		if volume.Recorded(d.node, d.location).UseBy(pv, nodes) == volume.Twin {
 			twins = append(twins, pv)
 		}
 	}
@@ -30,7 +31,7 @@ func (h holders) proveDistinct(ctx context.Context, runner survey.Runner, d Dire
 	if err != nil {
 		return err
 	}
-	node, err := volume.OnlyNode(pv.Spec.NodeAffinity, h.nodes)
+	node, err := h.view.NodeOf(pv)
 	if err != nil {
 		return fmt.Errorf("%s may be the only copy of PV %s: %w", d.Path, pv.Name, err)
 	}
