@@ -18,6 +18,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/capacity"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/instant"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/hung"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/monitor/metrics"
@@ -58,6 +59,7 @@ type controllers struct {
 	transfers   *transfer.Runner
 	inventories cluster.Inventories
 	filler      *fill.Filler
+	taker       *instant.Taker
 	jobs        *jobs.Host
 	removals    reclaim.Planner
 	sweeper     *orphan.Sweeper
@@ -136,6 +138,11 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	}
 	c.inventories, c.removals = cluster.Inventories{Cluster: c.cluster, Classes: classes}, plan
 	c.filler.Inventories = c.inventories
+	taker, err := instant.New(instant.Config{Inventories: c.inventories, Dispatcher: c.dispatcher, Events: c.events, Namespace: c.namespace, Registry: c.registry})
+	if err := c.add(taker, err); err != nil {
+		return err
+	}
+	c.taker = taker
 
 	clones, err := c.addSweeperAndCloner(ctx)
 	if err != nil {

@@ -1,6 +1,8 @@
 package provisioner
 
 import (
+	"errors"
+
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/snapshotter"
@@ -19,10 +21,11 @@ func (c *controllers) addSnapshots() error {
 	if !c.options.snapshots {
 		return nil
 	}
-	return c.add(snapshotter.New(snapshotter.Config{
+	snapshots, err := snapshotter.New(snapshotter.Config{
 		API: *c.snapshotAPI(), Inventories: c.inventories, Dispatcher: c.dispatcher, Filler: c.filler, Events: c.events,
-		GracePeriod: c.options.goneGracePeriod,
-	}))
+		Taker: c.taker, GracePeriod: c.options.goneGracePeriod,
+	})
+	return errors.Join(c.add(snapshots, err), c.registry.Register(snapshots))
 }
 
 // sourceGuards keep a deleted claim's volume for the copies that were asked of it.

@@ -98,3 +98,19 @@ tests:
         eval_time: 3h
         exp_samples:
           - {value: 1, labels: '{alertname="AnynodeDiskFillingUp", node="n", path="/fast"}'}
+
+  - name: a snapshot that failed or waits for long raises its alert, as does a thaw that gets nowhere, and a young snapshot does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="anynode-metrics"}', values: 1+0x10}
+      - {series: 'anynode_snapshot_failed{namespace="s", volumesnapshot="failed"}', values: 1+0x10}
+      - {series: 'anynode_snapshot_waiting_seconds{namespace="s", volumesnapshot="old"}', values: 1500+60x10}
+      - {series: 'anynode_snapshot_waiting_seconds{namespace="s", volumesnapshot="young"}', values: 0+60x10}
+      - {series: 'anynode_thaws_waiting', values: 1+0x10}
+    promql_expr_test:
+      - expr: sum without (alertstate, severity, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {value: 1, labels: '{alertname="AnynodeSnapshotFailed", volumesnapshot="failed"}'}
+          - {value: 1, labels: '{alertname="AnynodeSnapshotWaiting", volumesnapshot="old"}'}
+          - {value: 1, labels: '{alertname="AnynodeThawWaiting"}'}

@@ -23,6 +23,8 @@ type snapshotting struct {
 	node   *node
 	base   *base
 	record ledger.Record
+	// notKept is what a copy lacks.
+	notKept string
 }
 
 func (n *node) snapshot(order *task.Snapshot) task.Result {
@@ -35,7 +37,7 @@ func (n *node) snapshot(order *task.Snapshot) task.Result {
 	if outcome.Done && taken {
 		outcome.Held = []task.HeldRecord{s.base.heldRecord(s.record)}
 	}
-	outcome.Paused = n.pause.Lasted()
+	outcome.Paused, outcome.Copied.NotKept = n.pause.Lasted(), s.notKept
 	return outcome
 }
 

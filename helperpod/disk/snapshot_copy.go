@@ -26,7 +26,6 @@ func (s *snapshotting) takeByCopy(from *source) error {
 		return err
 	}
 	defer v.close()
-	s.node.unlock()
 
 	copier := &copier{snapshot: s, from: from, to: v}
 	method, err := copier.run()
@@ -44,6 +43,10 @@ func (s *snapshotting) takeByCopy(from *source) error {
 		}
 		return err
 	}
+	if err := s.base.ledger.ForgetProofs(s.record); err != nil {
+		return err
+	}
+	s.notKept = copier.notKept
 	return s.finish(method, copier.latest.at)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/instant"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/mirror"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -27,7 +28,11 @@ type copier struct {
 	byContent bool
 	// verified is what the latest pass has found equal.
 	verified *bytes.Buffer
-	latest   pass
+	// sums spares the later passes a read of the copy. It is nil unless a pause may follow.
+	sums *tree.Dir
+	// notKept is what the first pass, which sees every file, could not give the copy.
+	notKept string
+	latest  pass
 }
 
 // pass is how one pass went.
@@ -38,7 +43,15 @@ type pass struct {
 	isInstant bool
 }
 
-func (c *copier) run() (task.Method, error) {
+// run needs the node locked, and unlocks it.
+func (c *copier) run() (_ task.Method, err error) {
+	if c.snapshot.Pause != nil {
+		if c.sums, err = c.to.base.ledger.TakeSums(c.to.Record); err != nil {
+			return "", err
+		}
+		defer c.sums.Close()
+	}
+	c.snapshot.node.unlock()
 	if err := c.passWhileRunning(); err != nil || c.latest.isInstant {
 		return task.CopiedIdle, err
 	}
@@ -100,11 +113,12 @@ func (c *copier) pass(proceed func() error) error {
 }
 
 func (c *copier) mirror(proceed func() error) error {
-	sender := &mirror.Sender{Source: c.from.dir, Partial: c.snapshot.WhileInUse != task.CopyAnyway}
+	sender := &mirror.Sender{Source: c.from.dir, Partial: c.snapshot.WhileInUse != task.CopyAnyway, Verify: c.sums != nil}
 	if !c.settled.IsZero() {
 		sender.Settled = c.settled.Add(-longestWrite)
 	}
-	receiver := &mirror.Receiver{Target: c.to.dir}
+	checkRoom := c.to.base.roomGuard()
+	receiver := &mirror.Receiver{Target: c.to.dir, Sums: c.sums, Proceed: func() error { return cmp.Or(proceed(), checkRoom()) }}
 	if c.verified != nil {
 		if err := receiver.Verified.Load(c.verified, int64(c.verified.Len())); err != nil {
 			return err
@@ -112,5 +126,7 @@ func (c *copier) mirror(proceed func() error) error {
 	}
 	c.verified = &bytes.Buffer{}
 	receiver.Verified.RecordTo(c.verified)
-	return cmp.Or(sender.CopyTo(receiver), proceed())
+	err := sender.CopyTo(receiver)
+	c.notKept = cmp.Or(c.notKept, receiver.NotKept())
+	return err
 }

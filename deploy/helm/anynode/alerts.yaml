@@ -39,6 +39,29 @@ groups:
         annotations:
           summary: Nothing measures disks and volumes, so their alerts cannot fire; set the chart's monitoring.interval.
 
+  - name: anynode-snapshots
+    rules:
+      - alert: AnynodeSnapshotFailed
+        expr: max by (namespace, volumesnapshot) (anynode_snapshot_failed) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Snapshot {{ $labels.namespace }}/{{ $labels.volumesnapshot }} cannot be restored; its status.error says why."
+      - alert: AnynodeSnapshotWaiting
+        expr: max by (namespace, volumesnapshot) (anynode_snapshot_waiting_seconds) > 1800
+        labels:
+          severity: warning
+        annotations:
+          summary: "Snapshot {{ $labels.namespace }}/{{ $labels.volumesnapshot }} has not been taken for {{ $value | humanizeDuration }}; kubectl anynode explain says why."
+      - alert: AnynodeThawWaiting
+        expr: max(anynode_thaws_waiting) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A pod may still be paused for a copy, and no helper can reach its node; look for ThawWaits events.
+
   - name: anynode-disks
     rules:
       - alert: AnynodeDiskUnhealthy

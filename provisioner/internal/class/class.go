@@ -28,6 +28,8 @@ type Class struct {
 	// Overcommit is zero for unlimited.
 	Overcommit float64
 	Quota      bool
+	// InUse is for the clones of the class's volumes.
+	InUse InUse
 	// Subvolume makes a volume on btrfs one, for its snapshots. No parameter sets it.
 	Subvolume bool
 	// KeepsLayout leaves a volume where a replaced provisioner would put it, even if the node's users can reach it there.
@@ -52,6 +54,7 @@ func Default(name string) *Class {
 		Paths:            []string{DefaultPath},
 		Mode:             0o777,
 		NodeAffinityKeys: []string{v1.LabelHostname},
+		InUse:            DefaultInUse(),
 	}
 }
 

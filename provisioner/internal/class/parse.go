@@ -19,7 +19,7 @@ type parameter struct {
 	set func(c *Class, value string) error
 }
 
-var parameters = []parameter{
+var parameters = append([]parameter{
 	{"paths", func(c *Class, v string) (err error) { c.Paths, err = ParsePaths(v); return err }},
 	{"nodePaths", func(c *Class, v string) (err error) { c.NodePaths, err = parseNodePaths(v); return err }},
 	{"pathPattern", func(c *Class, v string) (err error) { c.Pattern, err = ParsePattern(v); return err }},
@@ -37,7 +37,7 @@ var parameters = []parameter{
 	{"quota", func(c *Class, v string) (err error) { c.Quota, err = either(v, "off", "enforce"); return err }},
 	{keepDeleted, func(_ *Class, v string) error { _, err := ParseKeepDeleted(v); return err }},
 	{onNodeLoss, func(_ *Class, v string) error { _, err := parseNodeLoss(v); return err }},
-}
+}, inUseParameters...)
 
 // InvalidError lists everything that is wrong with a class.
 type InvalidError struct {

@@ -55,6 +55,7 @@ const (
 	UnreadablePV    Code = "UnreadablePV"
 	ForeignVolume   Code = "ForeignVolume"
 
+	Overdue              Code = "Overdue"
 	InvalidSnapshot      Code = "InvalidSnapshot"
 	NoSnapshotController Code = "NoSnapshotController"
 

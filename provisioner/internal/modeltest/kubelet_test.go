@@ -55,6 +55,8 @@ type kubelet struct {
 	copiesPaused bool
 	// everyStep is called before each change that a helper makes to a disk.
 	everyStep []func(helper *v1.Pod)
+	// watchdogs has, by the name of their pod, what stops those that run.
+	watchdogs map[string]chan struct{}
 }
 
 func (w *world) pods() []v1.Pod {
@@ -65,6 +67,7 @@ func (w *world) pods() []v1.Pod {
 }
 
 func (w *world) runHelpers() {
+	w.stopWatchdogs(false)
 	for _, listed := range w.pods() {
 		// An earlier helper's turn may have changed this one.
 		pod, node := w.helper(listed.Name), w.node(listed.Spec.NodeName)
@@ -232,6 +235,7 @@ func (w *world) record(pod *v1.Pod, answer *task.Answer) (message string) {
 // runDisk runs the real disk code, which dies at the given step unless that is negative. It then returns nil.
 func (w *world) runDisk(pod *v1.Pod, steps int, connect func(task.Peer) ([]io.ReadWriteCloser, error), beforeStep ...func()) *task.Answer {
 	request, node := requestOf(pod), w.nodes[pod.Spec.NodeName]
+	w.startWatchdog(pod)
 	// A helper keeps the mounts that it started with.
 	mounted := node.snapshot()
 	bayAt := func(index int) *bay { return mounted.bays[request.Bases[index].Path] }

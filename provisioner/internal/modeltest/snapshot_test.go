@@ -109,13 +109,17 @@ func TestSnapshotOfAVolumeInUseWaitsAndHoldsItsClaim(t *testing.T) {
 	inSnapshotWorld(t, func(w *snapshotWorld) {
 		source := w.addSource()
 		w.addPod("db", v1.PodSpec{NodeName: "n1"}, "source")
-		w.addSnapshot("nightly", "source", "")
+		w.addSnapshotClass("waiting", snapshot.Delete, "wait")
+		w.addSnapshot("nightly", "source", "waiting")
 		w.awaitEvent("nightly", "pod db uses claim source", time.Minute)
 		helpers := len(w.helpers)
 		w.deleteClaim("source")
-		w.pass(5 * time.Minute)
-		if status := w.contents()[0].Status; *status.ReadyToUse || !strings.Contains(*status.Error.Message, "whileInUse") || len(w.helpers) > helpers {
+		w.pass(11 * time.Minute)
+		if status := w.contents()[0].Status; *status.ReadyToUse || status.Error != nil || len(w.helpers) > helpers {
 			t.Fatalf("it has %+v, after %d more helpers", status, len(w.helpers)-helpers)
+		}
+		if cause := snapshot.WaitingFor(w.contents()[0]); !strings.Contains(cause, "whileInUse") {
+			t.Errorf("it waits for %q", cause)
 		}
 		w.deleteWorkloadPod("db")
 		w.expectFile(w.awaitSnapshot("nightly"), "original", "hello")
@@ -127,7 +131,7 @@ func TestSnapshotThatIsDeletedWhileItWaitsLeavesNothing(t *testing.T) {
 	inSnapshotWorld(t, func(w *snapshotWorld) {
 		w.addSource()
 		w.addPod("db", v1.PodSpec{NodeName: "n1"}, "source")
-		w.addSnapshotClass("retaining", snapshot.Retain, "")
+		w.addSnapshotClass("retaining", snapshot.Retain, "wait")
 		w.addSnapshot("nightly", "source", "retaining")
 		w.awaitEvent("nightly", "pod db uses claim source", time.Minute)
 		w.deleteSnapshot("nightly")
@@ -140,8 +144,7 @@ func TestSnapshotThatIsDeletedWhileItWaitsLeavesNothing(t *testing.T) {
 
 func TestCopiesOfAVolumeInUseAreWarnedOf(t *testing.T) {
 	inSnapshotWorld(t, func(w *snapshotWorld) {
-		log := filepath.Join(w.dirOf(w.addSource()), "log")
-		w.everyStep = append(w.everyStep, func(*v1.Pod) { w.must(os.WriteFile(log, []byte("line"), 0o600)) })
+		w.addWriter("db", w.addSource())
 		w.addSnapshotClass("live", snapshot.Delete, " Copy")
 		w.addSnapshot("nightly", "source", "live")
 		w.awaitSnapshot("nightly")
@@ -155,7 +158,7 @@ func TestCopiesOfAVolumeInUseAreWarnedOf(t *testing.T) {
 func TestSnapshotThatCannotBeTakenSaysWhy(t *testing.T) {
 	for event, stage := range map[string]func(*snapshotWorld){
 		"no snapshot-controller": func(w *snapshotWorld) { w.noController = true; w.addSnapshot("nightly", "source", "") },
-		"must be wait or copy": func(w *snapshotWorld) {
+		"must be pause, wait or copy": func(w *snapshotWorld) {
 			w.addSnapshotClass("typo", snapshot.Delete, "true")
 			w.addSnapshot("nightly", "source", "typo")
 		},

@@ -102,6 +102,7 @@ func inWorld(t *testing.T, seed uint64, test func(*world)) {
 
 func (w *world) end() {
 	w.kill()
+	w.stopWatchdogs(true)
 	w.processes.Wait()
 	if w.t.Failed() {
 		w.t.Log("what happened:\n" + strings.Join(w.log, "\n"))

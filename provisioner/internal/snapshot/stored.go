@@ -31,6 +31,12 @@ type Stored struct {
 	// Abandoned is the highest attempt of a spare that has been removed.
 	Abandoned int `json:"abandoned,omitempty"`
 
+	// TriedAt is when the first try ended without an instant. The deadline counts again from then.
+	TriedAt time.Time `json:"triedAt,omitzero"`
+	// Failure says why the snapshot will never be taken, and Freed that its unfinished copy has been removed.
+	Failure string `json:"failure,omitempty"`
+	Freed   bool   `json:"freed,omitempty"`
+
 	// These are set once the snapshot has been taken.
 	Bytes   int64       `json:"bytes,omitempty"`
 	TakenAt time.Time   `json:"takenAt,omitzero"`
@@ -78,6 +84,9 @@ func Read(content *Content) (Stored, error) {
 	}
 	return read.Stored, nil
 }
+
+// WaitingFor returns what last held up the content's snapshot or its removal, with its code, or "".
+func WaitingFor(content *Content) string { return content.Annotations[names.WaitingFor] }
 
 // Held is how a task names the snapshot.
 func (s Stored) Held() task.Held { return s.Holding(s.Name) }

@@ -136,7 +136,7 @@ func (s *Snapshotter) copyToSpare(ctx context.Context, content *snapshot.Content
 		return err
 	}
 	part := fill.Part{Name: "snapshot " + owner.Name, About: &owner, From: transfer.Source{Node: fromNode.Name, Source: from}}
-	part.Order = &task.Create{Volume: to.Volume, Claim: claim, Bases: []string{to.Base}, Dir: to.Dir, Bytes: stored.Bytes, Overcommit: s.overcommitOf(pv)}
+	part.Order = &task.Create{Volume: to.Volume, Claim: claim, Bases: []string{to.Base}, Dir: to.Dir, Bytes: stored.Bytes, Overcommit: s.Taker.OvercommitOf(pv)}
 	work := fill.Work{Attempt: to.Attempt, Node: toNode.Name, Parts: []fill.Part{part}, OnProgress: s.Filler.InEvents(part, toNode.Name, names.ReasonMoveWaiting)}
 	copies, err := s.Filler.Reserve(ctx, work)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
@@ -17,14 +16,8 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
 
-const (
-	// bindPatience is far longer than a snapshot-controller takes to bind a content.
-	bindPatience = 20 * time.Second
-	// rejoinInterval is how soon a helper that is still at work is asked again.
-	rejoinInterval = time.Second
-	// idleInterval is how often a volume that is in use is looked at again.
-	idleInterval = 5 * time.Second
-)
+// bindPatience is far longer than a snapshot-controller takes to bind a content.
+const bindPatience = 20 * time.Second
 
 var errNoController = errcode.NoSnapshotController.Errorf("no snapshot-controller has bound the snapshot to its content, so nothing has been saved; " +
 	"install the one from kubernetes-csi/external-snapshotter")
@@ -89,8 +82,10 @@ func (s *Snapshotter) complete(ctx context.Context, content *snapshot.Content, o
 	case owner == nil || owner.DeletionTimestamp != nil:
 		// Whatever the policy, there is no data to retain, and nobody is left to wait for it.
 		return s.API.VolumeSnapshotContents().Delete(ctx, content.Name, *metav1.NewPreconditionDeleteOptions(string(content.UID)))
-	case snapshot.StatusOf(content).ReadyToUse == nil:
-		// The snapshot-controller binds a content at once only if that has a status.
+	case stored.Failure != "":
+		return s.cleanUpFailed(ctx, content, stored)
+	case snapshot.StatusOf(content).ReadyToUse == nil || snapshot.StatusOf(content).Error != nil:
+		// The snapshot-controller binds a content at once only if that has a status. An error there would say that it has failed.
 		return s.API.SetStatus(ctx, content, snapshot.ContentStatus{ReadyToUse: new(false)})
 	case snapshot.ContentOf(owner) == content.Name:
 		return s.take(ctx, content, owner, stored)
@@ -101,48 +96,4 @@ func (s *Snapshotter) complete(ctx context.Context, content *snapshot.Content, o
 		return nil
 	}
 	return errNoController
-}
-
-// settle tells of a step that did not succeed, and decides when it is tried again.
-func (s *Snapshotter) settle(ctx context.Context, content *snapshot.Content, cause error) error {
-	pending, isPending := errors.AsType[*dispatch.PendingError](cause)
-	switch {
-	case cause == nil || ctx.Err() != nil || apierrors.IsConflict(cause):
-		return cause
-	case isPending && pending.Running:
-		// A large copy is no fault, and what it waited for earlier is over.
-		s.contentLoop.AddAfter(content.Name, rejoinInterval)
-		return s.showFailure(ctx, content, "")
-	}
-	s.warn(&content.Spec.VolumeSnapshotRef, cause)
-	if err := s.showFailure(ctx, content, cause.Error()); err != nil {
-		return err
-	}
-	if isPending || errors.Is(cause, errInUse) {
-		s.contentLoop.AddAfter(content.Name, idleInterval)
-		return nil
-	}
-	return cause
-}
-
-// showFailure puts the cause where it outlasts an event. Each write brings the content to its loop again,
-// so a cause that keeps changing, as one with a helper's name does, is not written at every try.
-func (s *Snapshotter) showFailure(ctx context.Context, content *snapshot.Content, message string) error {
-	status := snapshot.StatusOf(content)
-	shown := status.Error
-	switch {
-	case message == "" && shown == nil:
-		return nil
-	case message == "":
-		status.Error = nil
-	case shown != nil && (ptr.Deref(shown.Message, "") == message || isRecent(shown)):
-		return nil
-	default:
-		status.Error = &snapshot.Failure{Time: new(metav1.Now()), Message: &message}
-	}
-	return s.API.SetStatus(ctx, content, status)
-}
-
-func isRecent(failure *snapshot.Failure) bool {
-	return failure.Time != nil && time.Since(failure.Time.Time) < bindPatience
 }

@@ -69,5 +69,5 @@ func isAskedOf(wanted *snapshot.Snapshot, claim string) bool {
 // needsSource says whether the content's snapshot may yet be taken.
 func needsSource(content *snapshot.Content) bool {
 	stored, err := snapshot.Read(content)
-	return err == nil && !stored.IsTaken()
+	return err == nil && !stored.IsTaken() && stored.Failure == ""
 }

@@ -31,7 +31,6 @@ func (s *Snapshotter) remove(ctx context.Context, content *snapshot.Content, own
 			return err
 		}
 	}
-	s.needsCopy.Delete(content.Name)
 	return s.API.PatchContent(ctx, content, snapshot.Patch{Finalizers: without(content.Finalizers, snapshot.ContentFinalizer)})
 }
 
@@ -40,6 +39,7 @@ func (s *Snapshotter) removeData(ctx context.Context, content *snapshot.Content)
 	if err != nil {
 		return err
 	}
+	s.Taker.Forget(stored.Name)
 	if err := s.releaseClaim(ctx, content, stored.Claim); err != nil {
 		return err
 	}

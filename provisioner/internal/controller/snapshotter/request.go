@@ -51,7 +51,7 @@ func (s *Snapshotter) assignDefaultClass(ctx context.Context, wanted *snapshot.S
 }
 
 func (s *Snapshotter) createContent(ctx context.Context, wanted *snapshot.Snapshot, class *snapshot.Class) error {
-	if _, err := snapshot.CopiesWhileInUse(class); err != nil {
+	if _, err := snapshot.InUseOf(class); err != nil {
 		return err
 	}
 	pv, err := s.volumeAskedOf(wanted)

@@ -13,16 +13,17 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/instant"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
-	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
@@ -41,6 +42,7 @@ type Config struct {
 	Inventories cluster.Inventories
 	Dispatcher  *dispatch.Dispatcher
 	Filler      *fill.Filler
+	Taker       *instant.Taker
 	Events      record.EventRecorder
 	// GracePeriod is how long a deleted content waits for a node or a disk that is gone.
 	GracePeriod time.Duration
@@ -58,15 +60,15 @@ type Snapshotter struct {
 	snapshotLoop *loop.Loop[cache.ObjectName]
 	contentLoop  *loop.Loop[string]
 	claimLoop    *loop.Loop[cache.ObjectName]
-	// needsCopy has the names of the contents whose volume has proved to be no btrfs subvolume.
-	needsCopy sync.Map
+	// recentlyShown has the names of the contents whose cause for waiting has just been written.
+	recentlyShown *utilcache.Expiring
 	// carrying is held while a snapshot is copied to another disk.
 	carrying sync.Mutex
 }
 
 // New starts to collect work, which Run does.
 func New(config Config) (*Snapshotter, error) {
-	s := &Snapshotter{Config: config, cluster: config.Inventories.Cluster}
+	s := &Snapshotter{Config: config, cluster: config.Inventories.Cluster, recentlyShown: utilcache.NewExpiring()}
 	s.snapshotLoop, s.contentLoop = loop.New("snapshots", s.reconcileSnapshot), loop.New("snapshot contents", s.reconcileContent)
 	s.claimLoop = loop.New("snapshot sources", s.releaseDeletedClaim)
 	err := errors.Join(
@@ -177,5 +179,5 @@ func (s *Snapshotter) awaitCRDs(ctx context.Context) bool {
 }
 
 func (s *Snapshotter) warn(about *v1.ObjectReference, cause error) {
-	s.Events.Event(about, v1.EventTypeWarning, names.ReasonSnapshotWaits, errcode.Labelled(errcode.InvalidSnapshot.Wrap(cause)).Error())
+	s.Events.Event(about, v1.EventTypeWarning, names.ReasonSnapshotWaits, labelled(cause))
 }

@@ -40,13 +40,3 @@ func (s *Snapshotter) sourceOf(content *snapshot.Content, owner *snapshot.Snapsh
 func (s *Snapshotter) isOrWasOf(pv *v1.PersistentVolume, claim cache.ObjectName) bool {
 	return volume.IsBoundTo(pv, s.cluster.Claim(claim)) || s.cluster.HasOutlived(pv, claim)
 }
-
-// hasOutlivedItsClaim says whether the snapshot's volume has no claim any more. A pod that names the claim then has another volume.
-func (s *Snapshotter) hasOutlivedItsClaim(owner *snapshot.Snapshot) bool {
-	content := s.contents.get(cache.ObjectName{Name: snapshot.ContentName(owner)})
-	if content == nil {
-		return false
-	}
-	pv := s.cluster.Volume(ptr.Deref(content.Spec.Source.VolumeHandle, ""))
-	return pv != nil && s.cluster.HasOutlived(pv, claimOf(owner))
-}

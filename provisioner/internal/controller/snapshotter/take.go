@@ -4,29 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
-	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
-	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
+	"github.com/anynode-storage/anynode/provisioner/internal/class"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/instant"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-var errInUse = errors.New("nothing has been saved yet, since only a btrfs subvolume has a consistent snapshot while it is in use; " +
-	"stop the pod, or use a VolumeSnapshotClass with whileInUse: copy")
-
-// take has the node take the snapshot, and records that on the content.
+// take has the node take the snapshot, and records on the content how that went.
 func (s *Snapshotter) take(ctx context.Context, content *snapshot.Content, owner *snapshot.Snapshot, stored snapshot.Stored) error {
-	pv, err := s.sourceOf(content, owner)
+	order, err := s.orderFor(owner, stored)
 	if err != nil {
 		return err
 	}
-	place, err := snapshot.Beside(pv)
+	if order.Volume, err = s.sourceOf(content, owner); err != nil {
+		if order.IsOverdue() {
+			return s.fail(ctx, content, stored, order, labelled(err))
+		}
+		return err
+	}
+	place, err := snapshot.Beside(order.Volume)
 	if err != nil {
 		return err
 	}
@@ -34,103 +37,60 @@ func (s *Snapshotter) take(ctx context.Context, content *snapshot.Content, owner
 		return err
 	}
 	if place.Base != stored.Base || !place.Is(stored.Place) {
-		// The volume was moved while the snapshot waited.
-		if err := s.discard(ctx, content, stored, stored.Place); err != nil && !isGone(err) {
-			return err
-		}
-		place.Attempt = stored.Attempt + 1
-		stored.Place = place
+		return s.followVolume(ctx, content, stored, place)
+	}
+
+	taken, err := s.Taker.Take(ctx, order)
+	switch {
+	case errors.Is(err, instant.ErrOverdue):
+		return s.fail(ctx, content, stored, order, snapshot.WaitingFor(content))
+	case instant.HasTried(err) && stored.TriedAt.IsZero():
+		stored.TriedAt = time.Now().UTC()
 		return s.store(ctx, content, stored)
-	}
-	job, err := s.job(pv, owner, stored)
-	if err != nil {
-		return err
-	}
-	taken, err := s.run(ctx, content.Name, job, owner)
-	if err != nil {
-		return fmt.Errorf("cannot take the snapshot on node %s: %w", job.Node, err)
+	case err != nil:
+		return fmt.Errorf("cannot take the snapshot: %w", err)
 	}
 	stored = stored.With(taken)
-	klog.FromContext(ctx).Info("Took a snapshot", "snapshot", klog.KObj(owner), "pv", pv.Name, "node", job.Node, "method", stored.Method)
+	klog.FromContext(ctx).Info("Took a snapshot", "snapshot", klog.KObj(owner), "pv", order.Volume.Name, "node", stored.Node, "method", stored.Method)
 	if stored.Method == task.CopiedInUse {
-		s.Events.Eventf(snapshot.Reference(owner), v1.EventTypeWarning, names.ReasonCopiedInUse,
-			"Claim %s was in use, and was copied file by file. A database starts from this snapshot only if it was in backup mode", snapshot.ClaimOf(owner))
+		s.Events.Eventf(&order.For, v1.EventTypeWarning, names.ReasonCopiedInUse,
+			"Claim %s was written to, and was copied file by file. A database starts from this snapshot only if it was in backup mode", order.Claim.Name)
 	}
+	return s.storeOutcome(ctx, content, stored)
+}
+
+// orderFor leaves out the volume.
+func (s *Snapshotter) orderFor(owner *snapshot.Snapshot, stored snapshot.Stored) (_ instant.Order, err error) {
+	// No pod is paused on the word of a class that has been deleted.
+	inUse := class.InUse{Mode: task.WaitUntilIdle}
+	if found := s.classes.get(cache.ObjectName{Name: snapshot.ClassOf(owner)}); found != nil {
+		inUse, err = snapshot.InUseOf(found)
+	}
+	return instant.Order{
+		Attempt: stored.Held().Attempt, Claim: task.Claim{Namespace: owner.Namespace, Name: snapshot.ClaimOf(owner)}, Name: owner.Name,
+		For: *snapshot.Reference(owner), InUse: inUse, Due: inUse.Due(owner.CreationTimestamp.Time, stored.TriedAt),
+	}, err
+}
+
+// followVolume is for a volume that was moved while its snapshot waited.
+func (s *Snapshotter) followVolume(ctx context.Context, content *snapshot.Content, stored snapshot.Stored, place snapshot.Place) error {
+	s.Taker.Forget(stored.Name)
+	if err := s.discard(ctx, content, stored, stored.Place); err != nil && !isGone(err) {
+		return err
+	}
+	place.Attempt = stored.Attempt + 1
+	stored.Place = place
 	return s.store(ctx, content, stored)
-}
-
-func (s *Snapshotter) job(pv *v1.PersistentVolume, owner *snapshot.Snapshot, stored snapshot.Stored) (dispatch.Job, error) {
-	from, err := volume.Read(pv)
-	if err != nil {
-		return dispatch.Job{}, err
-	}
-	node, err := s.cluster.NodeOf(pv)
-	if err != nil {
-		return dispatch.Job{}, err
-	}
-	order := &task.Snapshot{
-		Of: from.Location, Attempt: stored.Held().Attempt,
-		Claim: task.Claim{Namespace: owner.Namespace, Name: snapshot.ClaimOf(owner)}, Name: owner.Name, WhileInUse: task.WaitUntilIdle,
-	}
-	if class := s.classes.get(cache.ObjectName{Name: snapshot.ClassOf(owner)}); class != nil {
-		if copies, err := snapshot.CopiesWhileInUse(class); err != nil {
-			return dispatch.Job{}, err
-		} else if copies {
-			order.WhileInUse = task.CopyAnyway
-		}
-	}
-	inventory := s.Inventories.Of(node)
-	job := dispatch.Job{Node: node.Name, Task: task.Task{Snapshot: order}, Bases: inventory.Bases(from.Base)}
-	if order.Overcommit = s.overcommitOf(pv); order.Overcommit > 0 {
-		job.Bases = append(job.Bases, inventory.AllBases()...)
-	}
-	return job, nil
-}
-
-// overcommitOf is zero, which is no cap, if the volume's class is gone or invalid.
-func (s *Snapshotter) overcommitOf(pv *v1.PersistentVolume) float64 {
-	if storageClass, err := s.cluster.Classes.Lister().Get(pv.Spec.StorageClassName); err == nil {
-		if c, _ := s.Inventories.Classes(storageClass, nil); c != nil {
-			return c.Overcommit
-		}
-	}
-	return 0
-}
-
-// run first asks for what takes no time, in a lane without copies. That also finds a copy that an earlier leader finished.
-func (s *Snapshotter) run(ctx context.Context, contentName string, job dispatch.Job, owner *snapshot.Snapshot) (task.HeldRecord, error) {
-	order := *job.Task.Snapshot
-	_, order.Copy = s.needsCopy.Load(contentName)
-	job.Task.Snapshot, job.Key = &order, fmt.Sprintf("snapshot %v %t", order.Attempt, order.Copy)
-	if order.Copy && order.WhileInUse == task.WaitUntilIdle {
-		job.Check = func(ctx context.Context) error { return s.checkIdle(ctx, owner) }
-	}
-	outcome, err := s.Dispatcher.Do(ctx, job)
-	switch {
-	case err != nil:
-		return task.HeldRecord{}, err
-	case len(outcome.Held) == 1 && outcome.Held[0].Taken.Method != "":
-		s.needsCopy.Delete(contentName)
-		return outcome.Held[0], nil
-	case order.Copy:
-		return task.HeldRecord{}, errors.New("the helper has not told of the copy; check that its image is of the controller's release")
-	}
-	s.needsCopy.Store(contentName, true)
-	return s.run(ctx, contentName, job, owner)
-}
-
-func (s *Snapshotter) checkIdle(ctx context.Context, owner *snapshot.Snapshot) error {
-	if s.hasOutlivedItsClaim(owner) {
-		return nil
-	}
-	pod, err := s.cluster.PodUsing(ctx, cache.NewObjectName(owner.Namespace, snapshot.ClaimOf(owner)))
-	if err == nil && pod != "" {
-		return errcode.Code(task.InUse).Errorf("pod %s uses claim %s; %w", pod, snapshot.ClaimOf(owner), errInUse)
-	}
-	return err
 }
 
 // store brings the content to its loop again, for the next step.
 func (s *Snapshotter) store(ctx context.Context, content *snapshot.Content, stored snapshot.Stored) error {
 	return s.API.PatchContent(ctx, content, stored.Patch())
+}
+
+// storeOutcome is store for a snapshot that waits no more.
+func (s *Snapshotter) storeOutcome(ctx context.Context, content *snapshot.Content, stored snapshot.Stored) error {
+	patch := stored.Patch()
+	patch.Annotations[names.WaitingFor] = nil
+	return s.API.PatchContent(ctx, content, patch)
 }

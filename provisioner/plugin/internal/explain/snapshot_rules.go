@@ -148,7 +148,8 @@ func snapshotNotTaken(w *world, s snapshotCase) []Finding {
 func (w *world) reportedCause(s snapshotCase) string {
 	if s.content != nil {
 		failure := ptr.Deref(snapshot.StatusOf(s.content).Error, snapshot.Failure{})
-		return ptr.Deref(failure.Message, "")
+		_, words := errcode.Read(cmp.Or(snapshot.WaitingFor(s.content), ptr.Deref(failure.Message, "")))
+		return words
 	}
 	// Until there is a content, the error is the snapshot-controller's, which takes the volume for a CSI driver's.
 	_, words := errcode.Read(cmp.Or(w.latest(s, names.ReasonSnapshotWaits), snapshot.ErrorOf(s.Snapshot)))

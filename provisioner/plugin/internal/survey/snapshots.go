@@ -85,7 +85,7 @@ func (s *Survey) CheckSnapshots(ctx context.Context, api snapshot.Client) error 
 		problems = append(problems, fmt.Errorf("no VolumeSnapshotClass has the driver %s; upgrade anynode's chart, which makes one once the CRDs exist", names.Provisioner))
 	}
 	for _, class := range classes {
-		_, err := snapshot.CopiesWhileInUse(&class)
+		_, err := snapshot.InUseOf(&class)
 		problems = append(problems, err)
 	}
 	return errors.Join(append(problems, trySnapshotController(ctx, api.VolumeSnapshots(s.Install.Deployment.Namespace)))...)
