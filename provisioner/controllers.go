@@ -172,7 +172,7 @@ func (c *controllers) addSweeperAndCloner(ctx context.Context) (clones *clone.Cl
 	}
 	c.jobs.OnEnded = c.sweeper.JobEnded
 	c.parts = append(c.parts, c.jobs)
-	clones, err = clone.New(c.filler, c.sweeper.Sweep)
+	clones, err = clone.New(c.filler, c.taker, c.namespace, c.sweeper.Sweep)
 	return clones, c.add(clones, err)
 }
 

@@ -5,17 +5,44 @@ package snapshots_test
 import (
 	"fmt"
 	"strconv"
+	"testing"
 
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
 	"github.com/anynode-storage/anynode/e2e/internal/postgres"
 )
 
+func TestVolumesInUseWithTheSnapshotController(t *testing.T) {
+	runController(t)
+	scenarios := map[string]func(rig){"hopeless": hopelessSnapshotFailsForGood, "twenty": twentyAtOnceLeaveRoom}
+	for _, filesystem := range []string{"ext4", "xfs"} {
+		scenarios["postgres-"+filesystem] = func(r rig) { r.snapshotPostgres(trial{filesystem: filesystem, scale: 1, rounds: 3}) }
+		scenarios["sqlite-"+filesystem] = func(r rig) { r.snapshotSQLite(trial{filesystem: filesystem, rounds: 3}) }
+	}
+	for name, scenario := range scenarios {
+		t.Run(name, func(t *testing.T) { scenario(start(t)) })
+	}
+}
+
 func everySnapshotOfABusyDatabaseStarts(r rig) {
-	const snapshots, size = 20, "200Mi"
+	r.snapshotPostgres(trial{filesystem: "btrfs", scale: 1, rounds: 5})
+}
+
+// trial is a series of snapshots of a database under load.
+type trial struct {
+	filesystem string
+	// scale is pgbench's. Each unit is about 15 MiB.
+	scale, rounds int
+	// onlyTimed restores none of the snapshots.
+	onlyTimed bool
+}
+
+// snapshotPostgres restores each snapshot beside the running server, checks it, and removes it before the next.
+func (r rig) snapshotPostgres(t trial) {
 	node := harness.NoExecute
-	class, _ := r.btrfsClass(node, "8G")
+	// The disk holds the database with its log, a snapshot and a restored copy. It is sparse.
+	class := r.Class(harness.Parameter("paths", r.LoopDisk(node, "disk", t.filesystem, fmt.Sprint(4*(15*t.scale+1500), "M")).Path))
 	workload := func(name string) harness.Workload {
-		return harness.Workload{Name: name, Class: class, Size: size, Volumes: []string{postgres.Data}, Edits: []harness.PodEdit{r.ScheduleTo(node)}}
+		return harness.Workload{Name: name, Class: class, Size: "200Mi", Volumes: []string{postgres.Data}, Edits: []harness.PodEdit{r.ScheduleTo(node)}}
 	}
 	transactions := func(db *postgres.Server) int {
 		count, err := strconv.Atoi(db.SQL("select count(*) from pgbench_history"))
@@ -23,32 +50,37 @@ func everySnapshotOfABusyDatabaseStarts(r rig) {
 		return count
 	}
 	db := postgres.Start(r.Scenario, workload("db"))
-	db.Fill(1)
+	db.Fill(t.scale)
+	// A database that has just been loaded has a log of a gigabyte, and all of its pages to write.
+	db.SQL("checkpoint")
 	load := db.StartLoad(100)
-	var committed [snapshots]int
-	for i := range snapshots {
+	var times timings
+	for i := range t.rounds {
 		// Checkpoints write the tables too, and not only the log.
-		if load.AwaitProgress(); i%4 == 3 {
+		if load.AwaitProgress(); i%2 == 1 {
 			db.Client(`psql -c checkpoint </dev/null >/dev/null 2>&1 &`)
 		}
-		committed[i] = transactions(db)
-		r.snapshot(fmt.Sprint("s", i), db.Claim(postgres.Data), "null")
-		r.awaitReady(fmt.Sprint("s", i))
+		name, committed := fmt.Sprint("s", i), transactions(db)
+		times = append(times, r.timeSnapshot(name, db.Claim(postgres.Data), "anynode"))
+		if !t.onlyTimed {
+			w := workload("from-" + name)
+			r.Claim(w.Claim(postgres.Data), class, from(name), harness.Size(w.Size), harness.On(node))
+			restored := postgres.Start(r.Scenario, w)
+			restored.ExpectIntact()
+			restored.ExpectBalanced()
+			if found := transactions(restored); found < committed {
+				r.T.Errorf("snapshot %s has %d transactions, and %d were committed before it was asked for", name, found, committed)
+			}
+			copied := r.AwaitBound(w.Claim(postgres.Data))
+			r.kubectl("delete", "statefulset/"+w.Name)
+			r.Delete(copied)
+		}
+		times[i].pauses = r.pauses(name)
+		r.kubectl("delete", "volumesnapshot", name)
 	}
 	db.ExpectAll(load.Stop())
-
-	for i := range snapshots {
-		r.Claim(workload(fmt.Sprint("restored", i)).Claim(postgres.Data), class, from(fmt.Sprint("s", i)), harness.Size(size), harness.On(node))
+	if restarts := r.AwaitWorkload(db.Workload).Status.ContainerStatuses[0].RestartCount; restarts > 0 {
+		r.T.Errorf("PostgreSQL was restarted %d times", restarts)
 	}
-	for i := range snapshots {
-		w := workload(fmt.Sprint("restored", i))
-		restored := postgres.Start(r.Scenario, w)
-		restored.ExpectIntact()
-		restored.ExpectBalanced()
-		found := transactions(restored)
-		if r.T.Logf("snapshot %d has %d transactions", i, found); found < committed[i] {
-			r.T.Errorf("%d were committed before it was asked for", committed[i])
-		}
-		r.kubectl("delete", "--wait=false", "statefulset/"+w.Name, "pvc/"+w.Claim(postgres.Data))
-	}
+	r.T.Logf("PostgreSQL of %s on %s: %s", db.SQL("select pg_size_pretty(pg_database_size('postgres'))"), t.filesystem, times)
 }

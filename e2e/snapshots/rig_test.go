@@ -93,9 +93,13 @@ func (r rig) contents() []string {
 }
 
 func (r rig) snapshotClass(policy, whileInUse string) string {
-	name := strings.ToLower(r.Namespace + "-" + policy + "-" + whileInUse)
+	return r.snapshotClassWith(policy+"-"+whileInUse, policy, "{whileInUse: "+whileInUse+"}")
+}
+
+func (r rig) snapshotClassWith(suffix, policy, parameters string) string {
+	name := strings.ToLower(r.Namespace + "-" + suffix)
 	r.Apply(fmt.Sprintf(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, metadata: {name: %s},
-  driver: %s, deletionPolicy: %s, parameters: {whileInUse: %s}}`, name, harness.Provisioner, policy, whileInUse))
+  driver: %s, deletionPolicy: %s, parameters: %s}`, name, harness.Provisioner, policy, parameters))
 	r.Defer(func() { r.kubectl("delete", "volumesnapshotclass", name) })
 	return name
 }
@@ -117,6 +121,12 @@ func (r rig) await(object, field, text string) {
 		}
 		return err
 	})
+}
+
+// awaitWaiting waits until the text is in what holds a snapshot up.
+func (r rig) awaitWaiting(name, text string) {
+	r.T.Helper()
+	r.await("volumesnapshotcontent/snapcontent-"+r.uidOf(name), `.metadata.annotations.anynode\.io/waiting`, text)
 }
 
 func (r rig) awaitReady(name string) {

@@ -18,7 +18,7 @@ func TestSnapshotWaitsForItsControllerAndIsThenTakenAndRestored(t *testing.T) {
 	r.Pod("writer", "echo old >/data/file; sleep 1h", harness.Mount("data", "/data"), r.ScheduleTo(node))
 	r.AwaitPod("writer", corev1.PodRunning)
 	r.snapshot("nightly", "data", "null")
-	r.await("volumesnapshotcontent/snapcontent-"+r.uidOf("nightly"), ".status.error.message", "no snapshot-controller")
+	r.awaitWaiting("nightly", "no snapshot-controller")
 	r.bindByHand("nightly")
 	r.WriteFile(node, r.AwaitBound("data").Path+"/file", "new")
 	r.expectRestored("nightly", class, node, "old")
@@ -56,8 +56,8 @@ func copyWaitsUntilIdleAndOutlivesItsSource(r rig) {
 	r.Pod("writer", "echo orders >/data/file; sleep 1h", harness.Mount("data", "/data"), r.ScheduleTo(node))
 	r.AwaitPod("writer", corev1.PodRunning)
 	source := r.AwaitBound("data")
-	r.snapshot("nightly", "data", "null")
-	r.await("volumesnapshot/nightly", ".status.error.message", "pod writer uses claim data")
+	r.snapshot("nightly", "data", r.snapshotClass("Delete", "wait"))
+	r.awaitWaiting("nightly", "pod writer uses claim data")
 	r.AwaitFindings(harness.Expect("volumesnapshot/nightly", "SnapshotWaiting", "whileInUse"))
 
 	r.DeleteClaim("data")
@@ -85,7 +85,7 @@ func copyWaitsUntilIdleAndOutlivesItsSource(r rig) {
 func liveCopyIsMarked(r rig) {
 	node, class := harness.NoSchedule, r.Class()
 	r.Claim("data", class)
-	r.Pod("writer", "echo orders >/data/file; while :; do date >>/data/log; sleep 0.1; done", harness.Mount("data", "/data"), r.ScheduleTo(node))
+	r.Pod("writer", "echo orders >/data/file; while :; do date >>/data/log; usleep 1000; done", harness.Mount("data", "/data"), r.ScheduleTo(node))
 	r.AwaitPod("writer", corev1.PodRunning)
 	r.snapshot("live", "data", r.snapshotClass("Delete", "copy"))
 	r.awaitReady("live")
@@ -123,7 +123,7 @@ func subvolumeThatHoldsOneIsRefused(r rig) {
 	source := r.Provision("data", class, node)
 	r.Sh(node, `btrfs subvolume create "$1/inner"`, source.Path)
 	r.snapshot("nightly", "data", "null")
-	r.await("volumesnapshot/nightly", ".status.error.message", "holds another subvolume")
+	r.awaitWaiting("nightly", "holds another subvolume")
 	r.Sh(node, `rmdir "$1/inner"`, source.Path)
 	r.awaitReady("nightly")
 }

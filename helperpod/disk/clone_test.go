@@ -130,7 +130,9 @@ func TestCloneReadsNothingThroughASwappedInSymlink(t *testing.T) {
 		source := m.volume("src", "/a", "src", "sub/file")
 		m.write("/outside/file", "secret")
 		m.before("copy to /a/.anynode/tmp/pv/sub/file", func() { m.swapForSymlink(swapped, "/outside"+strings.TrimPrefix(swapped, "/a/src/sub")) })
-		m.do(m.reserved(m.cloneOf(source, "pv", "d")))
+		copying := m.reserved(m.cloneOf(source, "pv", "d"))
+		copying.Copy.From.MayChange = true
+		m.do(copying)
 		content, err := os.ReadFile(m.at("/a/d/sub/file"))
 		m.check(err)
 		equal(t, "content", string(content), "data of sub/file")

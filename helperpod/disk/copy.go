@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/instant"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/mirror"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/peer"
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -93,12 +94,40 @@ func (n *node) read(c *task.Copy, pass func(*mirror.Sender, *source) error) (tas
 	} else {
 		sender.Settled, err = mirror.Settle(s.dir)
 	}
+	if err == nil && c.Final && s.mustHoldStill(c.From) {
+		err = confirmUnchanged(sender, s)
+	}
 	if err != nil {
 		return task.Copied{}, err
 	}
 	defer n.logProgress(sender)()
 	err = pass(sender, s)
 	return sender.Copied(), err
+}
+
+// mustHoldStill holds for the source of a clone or an import. That of a move is fenced, and no pod can reach a snapshot.
+func (s *source) mustHoldStill(from *task.Source) bool {
+	isWithinReach := s.volume == nil || s.volume.Kind == ""
+	return isWithinReach && !from.MayChange
+}
+
+// confirmUnchanged has the pass count only if it is of one instant.
+func confirmUnchanged(sender *mirror.Sender, s *source) error {
+	settled, err := mirror.Settle(s.dir)
+	if err != nil {
+		return err
+	}
+	proof, checkStayed := &instant.Proof{Tree: s.dir, Settled: settled}, sender.Confirm
+	sender.Confirm = func() error {
+		if err := checkStayed(); err != nil {
+			return err
+		}
+		if holds, err := proof.Holds(); holds || err != nil {
+			return err
+		}
+		return errChanged(s)
+	}
+	return proof.Begin()
 }
 
 func (n *node) logProgress(sender *mirror.Sender) (stop func()) {

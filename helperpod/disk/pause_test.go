@@ -231,3 +231,31 @@ func (m *machine) mountInPod(dir string) {
 	m.check(err)
 	m.write("/proc/100/mountinfo", "2 1 "+place.Device+" "+place.Root+" /data rw - ext4 /dev/disk rw\n")
 }
+
+func TestCopyStopsBeforeOthersAndItHaveFilledTheDisk(t *testing.T) {
+	for name, order := range map[string]func(*machine, *task.Location) task.Task{
+		"snapshot": (*machine).snapshotOf,
+		"clone": func(m *machine, source *task.Location) task.Task {
+			return m.reserved(m.cloneOf(source, "copy", "copy"))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			m := newMachine(t, "/a")
+			copying := order(m, m.volume("pv", "/a", "d", "f", "g"))
+			m.before("copy to", func() { m.facts["/a"].Free = gi / 4; time.Sleep(time.Second) })
+			if fault := m.fails(copying, task.NoRoom); !strings.Contains(fault.Detail, "before it filled the disk") {
+				t.Errorf("%s: %s", name, fault.Detail)
+			}
+			equal(t, "what is left in tmp", len(m.snapshot("/a/.anynode/tmp")), 1)
+		})
+	}
+}
+
+func TestCloneOfAVolumeThatChangesIsNotPutInPlace(t *testing.T) {
+	m := newMachine(t, "/a")
+	copying := m.reserved(m.cloneOf(m.volume("pv", "/a", "d", "f"), "copy", "copy"))
+	m.before("copy to", func() { m.write("/a/d/f", "DATA OF F") })
+	m.fails(copying, task.InUse)
+	m.do(copying)
+	equal(t, "files", m.snapshot("/a/copy"), m.snapshot("/a/d"))
+}

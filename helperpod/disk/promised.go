@@ -45,7 +45,7 @@ func (c *creation) sumOfNeeds(b *base, needsOf func(*ledger.Ledger, ledger.Recor
 }
 
 func (c *creation) hasBytesBeside(b *base, promised task.Size) bool {
-	return c.needs().Bytes <= max(b.fs.Free-promised.Bytes, 0)
+	return c.needs().Bytes <= max(b.fs.Free-promised.Bytes-headroom(b.fs), 0)
 }
 
 // hasInodesBeside holds also where the number of inodes is not fixed.

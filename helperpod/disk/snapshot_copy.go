@@ -46,7 +46,7 @@ func (s *snapshotting) takeByCopy(from *source) error {
 	if err := s.base.ledger.ForgetProofs(s.record); err != nil {
 		return err
 	}
-	s.notKept = copier.notKept
+	s.record.Needs, s.notKept = task.Size{}, copier.notKept
 	return s.finish(method, copier.latest.at)
 }
 
@@ -62,6 +62,7 @@ func (s *snapshotting) stageCopy(from *source) (*volume, error) {
 		return nil, err
 	}
 	s.setHolds(needs.Bytes)
+	s.record.Needs = needs
 	s.node.load()
 	v, err := s.openUnfinished()
 	if err != nil {

@@ -65,7 +65,7 @@ func (c *copier) run() (_ task.Method, err error) {
 }
 
 func errChanged(from *source) *refusalError {
-	return refuse(task.InUse, "%s was changed during the copy", from.volume.path())
+	return refuse(task.InUse, "%s was changed during the copy", from.dir.Path("."))
 }
 
 func (c *copier) passWhileRunning() error {

@@ -40,7 +40,7 @@ func (n *node) fill(c *task.Copy, write func(*target) (task.Copied, error)) (tas
 		// The helper that placed it may have died before it synced.
 		return task.Copied{}, v.base.dir.Sync(path.Dir(v.Dir))
 	}
-	t := &target{volume: v, node: n, pass: c, receiver: mirror.Receiver{Target: v.dir}}
+	t := &target{volume: v, node: n, pass: c, receiver: mirror.Receiver{Target: v.dir, Proceed: v.base.roomGuard()}}
 	defer t.closeFiles()
 	if err := t.usePrivileges(); err != nil {
 		return task.Copied{}, err

@@ -123,12 +123,14 @@ type HeldRecord struct {
 	Unused bool `json:"unused,omitempty"`
 }
 
-// Source is a tree to read. Exactly one field is set. As an Estimate, its result has a Size.
+// Source is a tree to read. Either Volume or Directory is set. As an Estimate, its result has a Size.
 type Source struct {
 	// Volume is a move's source if it has an Attempt. Otherwise it is a clone's, or a snapshot.
 	Volume *Held `json:"volume,omitempty"`
 	// Directory is the absolute path of an import on the node. It is mounted read-only.
 	Directory string `json:"directory,omitempty"`
+	// MayChange lets the Final pass of a clone or an import count though the source changed meanwhile. Otherwise that fails with InUse.
+	MayChange bool `json:"mayChange,omitempty"`
 }
 
 func (s *Source) needs() needs {

@@ -1,10 +1,12 @@
 package postgres
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // transaction is pgbench's own, and also writes into the history which connection it came from.
@@ -41,7 +43,15 @@ type Load struct {
 // Fill makes pgbench's tables. Each unit of scale is about 15 MiB.
 func (db *Server) Fill(scale int) {
 	db.s.T.Helper()
-	db.Client(`pgbench -i -I dtGvp -q -s "$1" 2>&1`, strconv.Itoa(scale))
+	// A large one takes longer than a command may.
+	status := path.Join(db.s.Root, "fill-"+db.Name)
+	db.Client(`mkdir -p "${2%/*}"; touch "$2"; pgbench -i -I dtGvp -q -s "$1" </dev/null >"$2" 2>&1 &`, strconv.Itoa(scale), status)
+	db.s.AwaitWithin(3*time.Minute+time.Duration(scale)*3*time.Second, "pgbench to fill its tables", func() error {
+		if output := db.s.ReadFile(clientNode, status); !strings.Contains(output, "done in") {
+			return errors.New(output)
+		}
+		return nil
+	})
 }
 
 // StartLoad writes to a server that has been filled, at this many transactions a second, and returns once some have been stored.

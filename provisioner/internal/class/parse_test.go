@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
@@ -39,6 +40,7 @@ func TestClassAsPeopleTypeIt(t *testing.T) {
 	want := &class.Class{
 		Name: "fast", Paths: []string{"/mnt/a", "/mnt/b"}, HostPath: true, Mode: 0o2770, Owner: 1000, Group: 2000,
 		NodeAffinityKeys: []string{"hds-name"}, RequireSpread: true, RequireMount: class.MountAlways, Overcommit: 1.5, Quota: true,
+		InUse: class.DefaultInUse(),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -52,6 +54,7 @@ func TestClassAsPeopleTypeIt(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	want := &class.Class{Name: "fast", Paths: []string{"/var/lib/anynode"}, Mode: 0o777, NodeAffinityKeys: []string{"kubernetes.io/hostname"}}
+	want.InUse = class.InUse{Mode: "pause", MaxPause: 5 * time.Second, Deadline: 10 * time.Minute}
 	if diff := cmp.Diff(want, mustParse(t, nil)); diff != "" {
 		t.Error(diff)
 	}

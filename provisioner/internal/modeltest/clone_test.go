@@ -343,7 +343,7 @@ func TestCloneAcrossACutNetworkNamesTheNetworkPolicy(t *testing.T) {
 	})
 }
 
-func TestOnlyACloneOfAVolumeInUseIsWarned(t *testing.T) {
+func TestOnlyASourceInUseIsSavedFirst(t *testing.T) {
 	for phase, isInUse := range map[v1.PodPhase]bool{v1.PodRunning: true, v1.PodSucceeded: false} {
 		inWorld(t, 1, func(w *world) {
 			w.addSource()
@@ -356,7 +356,7 @@ func TestOnlyACloneOfAVolumeInUseIsWarned(t *testing.T) {
 			w.must(err)
 			w.addClaim("copy", immediateClass, cloning("source"))
 			w.expectCopy("copy")
-			if events := w.eventsOn("copy"); strings.Contains(events, "Pod writer uses claim source during the copy") != isInUse {
+			if events := w.eventsOn("copy"); strings.Contains(events, "it is first saved at one instant") != isInUse {
 				w.t.Errorf("with a pod that is %s, the claim's events are:\n%s", phase, events)
 			}
 		})

@@ -35,6 +35,8 @@ type trace struct {
 	delivered *transfer.Target
 	// inherited says that the claim was bound or deleted before this leader saw it wait, so a pod may have used the copy.
 	inherited bool
+	// hasInstant says that the source may have been saved for this clone.
+	hasInstant bool
 }
 
 func (t *trace) addReserved(target transfer.Target) {
@@ -99,6 +101,11 @@ func (c *Cloner) cleanUp(ctx context.Context, name string) error {
 			c.sweep(target.Node)
 		}
 	}
+	if t.hasInstant {
+		if err := c.removeInstant(ctx, name); err != nil {
+			return err
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.traces[name].fillingOn == "" {
@@ -136,28 +143,38 @@ func (c *Cloner) remove(ctx context.Context, claim *v1.PersistentVolumeClaim, ta
 	return err
 }
 
-// findLeftovers takes charge of the helpers and keys that an earlier leader has left to clones.
+// findLeftovers takes charge of the helpers, keys and instants that an earlier leader has left to clones.
 func (c *Cloner) findLeftovers(ctx context.Context) error {
 	jobs, err := c.fill.Transfers.Jobs(ctx)
-	claims := c.cluster.AllClaims()
 	for name, targets := range jobs {
 		if !strings.HasPrefix(name, volume.NamePrefix) {
 			continue
 		}
-		// A claim without a name is never found, and so counts as deleted.
-		claim, inherited := &v1.PersistentVolumeClaim{}, true
-		if i := slices.IndexFunc(claims, func(claim *v1.PersistentVolumeClaim) bool { return volume.NameFor(claim) == name }); i >= 0 {
-			claim, inherited = claims[i], claims[i].Spec.VolumeName != ""
-		}
-		c.note(name, func(t *trace) {
-			if t.claim == nil {
-				t.claim, t.inherited = claim, inherited
-			}
+		c.inherit(name, func(t *trace) {
 			for _, target := range targets {
 				t.addReserved(target)
 			}
 		})
-		c.cleanUps.Add(name)
 	}
-	return err
+	instants, listErr := c.instants.List(ctx)
+	for _, entry := range instants {
+		c.inherit(entry.ID, func(t *trace) { t.hasInstant = true })
+	}
+	return errors.Join(err, listErr)
+}
+
+func (c *Cloner) inherit(name string, change func(*trace)) {
+	// A claim without a name is never found, and so counts as deleted.
+	claim, inherited := &v1.PersistentVolumeClaim{}, true
+	claims := c.cluster.AllClaims()
+	if i := slices.IndexFunc(claims, func(claim *v1.PersistentVolumeClaim) bool { return volume.NameFor(claim) == name }); i >= 0 {
+		claim, inherited = claims[i], claims[i].Spec.VolumeName != ""
+	}
+	c.note(name, func(t *trace) {
+		if t.claim == nil {
+			t.claim, t.inherited = claim, inherited
+		}
+		change(t)
+	})
+	c.cleanUps.Add(name)
 }

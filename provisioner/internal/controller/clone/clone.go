@@ -1,7 +1,7 @@
 // Package clone fills a claim's new volume from another claim or from a snapshot, on the same node or another.
 //
 // Find names the source, and Cloner.Fill is the whole copy, from its start to its end, on the worker that provisions the claim.
-// There is no journal: the claim names source and node, the disk has the reservation, and a new leader takes up the helpers.
+// The copy has no journal: the claim names source and node, the disk has the reservation, and a new leader takes up the helpers.
 package clone
 
 import (
@@ -20,12 +20,14 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/instant"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill/transfer"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -45,8 +47,10 @@ var (
 
 // Cloner makes the copies, and cleans up after them. It is safe for concurrent use, with one Fill for each claim at a time.
 type Cloner struct {
-	fill    *fill.Filler
-	cluster *cluster.Cluster
+	fill     *fill.Filler
+	cluster  *cluster.Cluster
+	taker    *instant.Taker
+	instants journal.Journal[sourceInstant]
 	// sweep has nodes scanned for directories without a PV.
 	sweep    func(nodes ...string)
 	cleanUps *loop.Loop[string]
@@ -59,10 +63,11 @@ type Cloner struct {
 	turns map[string]*semaphore.Weighted
 }
 
-// New starts to collect work, which Run does.
-func New(filler *fill.Filler, sweep func(nodes ...string)) (*Cloner, error) {
+// New starts to collect work, which Run does. The namespace is anynode's own.
+func New(filler *fill.Filler, taker *instant.Taker, namespace string, sweep func(nodes ...string)) (*Cloner, error) {
 	c := &Cloner{
 		fill: filler, cluster: filler.Inventories.Cluster, sweep: sweep,
+		taker: taker, instants: journal.Open[sourceInstant](filler.Inventories.Cluster.Client, namespace, journalKind),
 		workers: semaphore.NewWeighted(MaxWorkers), traces: map[string]trace{}, turns: map[string]*semaphore.Weighted{},
 	}
 	c.cleanUps = loop.New("clones", c.cleanUp)
@@ -124,6 +129,10 @@ func (c *Cloner) copy(ctx context.Context, plan fill.Plan, source *Source) (tran
 	if err := source.hold(ctx, c.cluster); err != nil {
 		return transfer.Target{}, err
 	}
+	source, err := c.steadied(ctx, plan, source)
+	if err != nil {
+		return transfer.Target{}, err
+	}
 	endTurn, err := c.awaitTurn(ctx, plan.Claim, source)
 	if err != nil {
 		return transfer.Target{}, err
@@ -140,11 +149,14 @@ func (c *Cloner) copy(ctx context.Context, plan fill.Plan, source *Source) (tran
 	target := transfer.Target{Node: work.Node, Held: task.Held{Location: *copies[0].Target}}
 	c.note(plan.Volume, func(t *trace) { t.addReserved(target) })
 
-	if err := c.warnOfWrites(ctx, plan.Claim, source); err != nil {
-		return transfer.Target{}, err
+	if source.CopiedInUse {
+		c.warnOfTornCopy(plan.Claim, source)
 	}
 	klog.FromContext(ctx).Info("Copying a clone", "claim", klog.KObj(plan.Claim), "source", source.String(), "from", source.Node.Name, "to", work.Node)
 	_, err = c.fill.Copy(ctx, work, fill.Pass{Final: true})
+	if dispatch.HasCause(err, task.InUse) {
+		return target, c.noteChange(ctx, plan, source, err)
+	}
 	return target, err
 }
 

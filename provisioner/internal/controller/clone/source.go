@@ -25,8 +25,12 @@ type Source struct {
 	// One of these two is set.
 	ClaimName string
 	Snapshot  string
-	// CopiedInUse marks a snapshot whose files may be from different moments.
+	// Volume is the PV of that claim.
+	Volume *v1.PersistentVolume
+	// CopiedInUse says that the copy's files may be from different moments.
 	CopiedInUse bool
+	// whyUnsaved is set for a volume in use whose disk has no room for an instant.
+	whyUnsaved error
 
 	Node     *v1.Node
 	Location task.Location
@@ -41,7 +45,7 @@ func (s *Source) String() string {
 }
 
 func (s *Source) tree() transfer.Source {
-	return transfer.Source{Node: s.Node.Name, Source: task.Source{Volume: &task.Held{Location: s.Location}}}
+	return transfer.Source{Node: s.Node.Name, Source: task.Source{Volume: &task.Held{Location: s.Location}, MayChange: s.CopiedInUse}}
 }
 
 // SourceName returns the claim that this one is a clone of, or "".
@@ -96,7 +100,7 @@ func findClaim(c *cluster.Cluster, claim *v1.PersistentVolumeClaim) (*Source, er
 	if err != nil {
 		return nil, err
 	}
-	return &Source{Claim: original, ClaimName: name.Name, Node: node, Location: v.Location}, nil
+	return &Source{Claim: original, ClaimName: name.Name, Volume: pv, Node: node, Location: v.Location}, nil
 }
 
 func checkFits(size *resource.Quantity, claim *v1.PersistentVolumeClaim) error {
