@@ -47,10 +47,10 @@ type pause struct {
 	since, helper, watchdog string
 }
 
-func startPause(t *testing.T, maxPause string) pause {
+func startPause(t *testing.T) pause {
 	s, node := harness.Alone(t), harness.NoExecute
 	p := pause{rig: rig{s.Scenario}, cluster: s, base: s.LoopDisk(node, "ext4", "ext4", "1G").Path}
-	class := s.Class(harness.Parameter("paths", p.base), harness.Parameter("maxPause", maxPause))
+	class := s.Class(harness.Parameter("paths", p.base))
 	// The large file makes the pause long enough to be caught.
 	p.pod = p.startCounter("counter", class, node, "echo >>large;", func(pod *corev1.Pod) {
 		pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
@@ -87,28 +87,28 @@ func TestNoPodStaysFrozen(t *testing.T) {
 	nothing := func() {}
 	for name, scenario := range map[string]func(*testing.T){
 		"helper killed": func(t *testing.T) {
-			p := startPause(t, "5s")
+			p := startPause(t)
 			p.signal("KILL", p.helper)
 			p.expectThawed(atTheLimit, nothing)
 		},
 		"helper and controller stuck": func(t *testing.T) {
-			p := startPause(t, "5s")
+			p := startPause(t)
 			resume := p.cluster.Freeze(p.Leader())
 			p.expectThawed(atTheLimit, func() { resume(); p.signal("CONT", p.helper) })
 		},
 		"watchdog killed and disk hung": func(t *testing.T) {
-			p := startPause(t, "5s")
+			p := startPause(t)
 			mend := p.Defer(func() { p.Sh(p.pod.Spec.NodeName, `fsfreeze --unfreeze "$1"`, p.base) })
 			p.Sh(p.pod.Spec.NodeName, `kill -KILL "$2"; fsfreeze --freeze "$1"; kill -CONT "$3"`, p.base, p.watchdog, p.helper)
 			p.expectThawed(atTheLimit, mend)
 		},
 		"helper and watchdog killed": func(t *testing.T) {
-			p := startPause(t, "20s")
+			p := startPause(t)
 			p.signal("KILL", p.watchdog, p.helper)
 			p.expectThawed(byAThaw, nothing)
 		},
 		"all three killed": func(t *testing.T) {
-			p := startPause(t, "20s")
+			p := startPause(t)
 			leader := p.Leader()
 			p.cluster.Freeze(leader)
 			p.signal("KILL", p.watchdog, p.helper)
@@ -116,12 +116,12 @@ func TestNoPodStaysFrozen(t *testing.T) {
 			p.expectThawed(byAThaw, nothing)
 		},
 		"pod deleted": func(t *testing.T) {
-			p := startPause(t, "5s")
+			p := startPause(t)
 			p.DeletePod("counter")
 			p.expectThawed(byAThaw, func() { _, _ = p.TrySh(p.pod.Spec.NodeName, `kill -CONT "$1"`, p.helper) }) // It may have been replaced.
 		},
 		"node drained": func(t *testing.T) {
-			p := startPause(t, "20s")
+			p := startPause(t)
 			p.cluster.Cordon(p.pod.Spec.NodeName)
 			p.Run("kubectl", "drain", p.pod.Spec.NodeName, "--force", "--ignore-daemonsets", "--timeout=2m")
 			p.expectThawed(byAThaw, nothing)

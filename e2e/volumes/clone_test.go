@@ -62,7 +62,7 @@ func TestCloneIsCopiedAcrossForAPodWithANewClaim(t *testing.T) {
 	s.Claim("copy", class, cloneOf("source"))
 	s.Claim("log", class)
 	read := s.RunPod("reader", "cat /data/file", harness.Mount("copy", "/data"), harness.Mount("log", "/log"), s.ScheduleTo(to, from), preferring(to))
-	s.AwaitClaimEvent("copy", "Pod writer uses claim source during the copy")
+	s.AwaitClaimEvent("copy", "it is first saved at one instant")
 	clone := s.AwaitBound("copy")
 	if got, want := s.Sh(clone.Node, describeFiles, clone.Path), s.Sh(from, describeFiles, source.Path); got != want || read != "hello" || clone.Node != to {
 		t.Errorf("the pod read %q, and the copy on %s has\n%s\nwant\n%s", read, clone.Node, got, want)

@@ -147,7 +147,7 @@ func TestCloneThatHoldsMoreThanItsSizeGoesToADiskThatFitsIt(t *testing.T) {
 		m.volume("other", "/b", "other")
 		m.volume("another", "/b", "another")
 		// By their reservations, /a is the better disk.
-		m.facts["/a"].Type, m.facts["/a"].Free, m.facts["/b"].Free = filesystem, 512<<10, 2<<20
+		m.facts["/a"].Type, m.facts["/a"].Free, m.facts["/b"].Free = filesystem, gi+512<<10, gi+2<<20
 		clone := m.cloneOf(source, "pv", "d")
 		clone.Create.Bytes = 1024
 		equal(t, filesystem+": base path", m.create(clone.Create).Base, "/b")

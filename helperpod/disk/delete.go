@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -159,5 +161,10 @@ func (v *volume) forget() error {
 	if err := v.liftLimit(); err != nil {
 		return err
 	}
-	return v.base.ledger.Forget(v.Record)
+	err := v.base.ledger.Forget(v.Record)
+	if errors.Is(err, unix.ENOTEMPTY) {
+		// A pod that was deleted by force has written once more. Without its record, no later delete would touch the directory.
+		return errors.Join(v.dir.Wrap("remove", ".", tree.ErrStillWritten), v.base.ledger.Write(v.Record))
+	}
+	return err
 }

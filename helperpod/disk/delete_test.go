@@ -213,3 +213,12 @@ func TestForeignDeleteSparesWhatIsOurs(t *testing.T) {
 		t.Errorf("%q does not name the damaged record", fault.Detail)
 	}
 }
+
+func TestDeleteIsFinishedAfterAWriteThatCameJustBeforeItsEnd(t *testing.T) {
+	m := newMachine(t, "/a")
+	remove := task.Task{Delete: m.volume("pv", "/a", "d", "f")}
+	m.before("unlink /a/.anynode/volumes/pv", func() { m.write("/a/.anynode/trash/pv/late", "data") })
+	m.fails(remove, task.DiskError)
+	m.do(remove)
+	m.holds("/a")
+}

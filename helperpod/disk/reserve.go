@@ -88,7 +88,7 @@ func (c *creation) checkRoomForCopy(b *base) error {
 	if promised.Bytes > 0 {
 		beside = " beside the " + placement.Human(promised.Bytes) + " that other copies have yet to write"
 	}
-	return refuse(task.NoRoom, "%s has %s free%s, which is %s short of the %s that the copy takes",
-		b.path, placement.Human(free), beside, placement.Human(needs.Bytes-free), placement.Human(needs.Bytes)).
+	return refuse(task.NoRoom, "%s has %s free%s, which is %s short of the %s that the copy takes and the %s that must stay free",
+		b.path, placement.Human(free), beside, placement.Human(needs.Bytes+headroom(b.fs)-free), placement.Human(needs.Bytes), placement.Human(headroom(b.fs))).
 		advise("free that much, or add a disk")
 }

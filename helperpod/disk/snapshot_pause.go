@@ -51,7 +51,7 @@ func (c *copier) preparePause() ([]freezer.Cgroup, error) {
 			return nil, c.cannotPause(errors.New("pod " + uid + " has no cgroup with a freezer below /sys/fs/cgroup"))
 		}
 	}
-	rest, err := freezer.RestLeft(pods, order.Rest)
+	rest, err := freezer.RestLeft(pods, order.Rest, order.Limit)
 	if err != nil {
 		return nil, c.cannotPause(err)
 	}

@@ -139,7 +139,7 @@ func TestRealPodStandsStillAndEachLayerThawsIt(t *testing.T) {
 		"thaw": func(p pod, pause *freezer.Pause) {
 			pause.StopTimer()
 			lasted, err := freezer.Thaw(p.cgroups, time.Time{})
-			rest, restErr := freezer.RestLeft(p.cgroups, time.Hour)
+			rest, restErr := freezer.RestLeft(p.cgroups, time.Hour, limit)
 			if must(p.T, err, restErr); min(lasted, rest) <= 0 {
 				p.Errorf("it lasted %s, and the rest has %s left", lasted, rest)
 			}

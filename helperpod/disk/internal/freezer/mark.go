@@ -94,14 +94,15 @@ func (c Cgroup) release(pause span) error {
 // runsPerPause keeps a pod running for nine tenths of the time, however many copies are asked for.
 const runsPerPause = 9
 
-// RestLeft says how long the pods must still run before they may be paused again.
-func RestLeft(pods []Cgroup, least time.Duration) (left time.Duration, _ error) {
+// RestLeft says how long the pods must still run before they may be paused again, for up to limit.
+// A pause that overran, because its helper was lost, counts as one of that length.
+func RestLeft(pods []Cgroup, least, limit time.Duration) (left time.Duration, _ error) {
 	for _, pod := range pods {
 		last, err := pod.read(lastAttribute)
 		if err != nil {
 			return 0, err
 		}
-		rest := span{From: last.To, To: last.To.Add(max(least, runsPerPause*last.length()))}
+		rest := span{From: last.To, To: last.To.Add(max(least, runsPerPause*min(last.length(), limit)))}
 		left = max(left, rest.left())
 	}
 	return left, nil
