@@ -44,10 +44,7 @@ func TestUpgradeUnderARunningPodAndRollBack(t *testing.T) {
 	plain := s.Provision("plain", class, node, size)
 	s.Delete(source)
 	s.ExpectPlugin(0, []string{"move", "moved", "--to", node, "--yes"}, "is now in")
-	moved, oldCopy := s.AwaitBound("moved"), filesIn(s.Scenario, elsewhere.Node)
-	if !strings.Contains(oldCopy, "/file\n") {
-		t.Fatalf("the move's old copy is not among:\n%s", oldCopy)
-	}
+	moved := s.AwaitBound("moved")
 	s.ExpectPlugin(0, []string{"volumes"}, "old-clone", "new-clone", "plain")
 	expectSeries(s.Scenario, oldMetrics)
 
@@ -56,11 +53,8 @@ func TestUpgradeUnderARunningPodAndRollBack(t *testing.T) {
 	grow(s.Scenario, "new-clone", "16Mi")
 	grow(s.Scenario, "old-clone", "64Mi")
 	grow(s.Scenario, "moved", "2Mi")
-	// The release cannot read the record of a move's old copy. It must work beside that copy, and leave it alone.
-	s.Delete(s.Provision("beside-old-copy", s.Class(), elsewhere.Node))
-	if now := filesIn(s.Scenario, elsewhere.Node); now != oldCopy {
-		t.Errorf("the old copy's base path held:\n%s\nand holds:\n%s", oldCopy, now)
-	}
+	// The release finishes a move that the upgrade has begun.
+	s.AwaitTree(elsewhere.Node, s.Base, nil)
 	s.Must(write(s.Scenario, "after-rollback"))
 	for _, volume := range []harness.Volume{oldClone, newClone, moved} {
 		if got := s.ReadFile(node, volume.Path+"/file"); got != "made by the release" {
@@ -75,12 +69,6 @@ func TestUpgradeUnderARunningPodAndRollBack(t *testing.T) {
 		s.Delete(volume)
 	}
 	s.AwaitTree(node, disk.Path, nil)
-}
-
-// filesIn lists the files in the scenario's base path, its ledger included, with their checksums.
-func filesIn(s *harness.Scenario, node string) string {
-	s.T.Helper()
-	return s.Sh(node, `find "$1" -type f -exec md5sum {} + | sort`, s.Base) + "\n"
 }
 
 const releasedImage = "localhost/anynode:released"

@@ -6,11 +6,7 @@ package snapshots_test
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,53 +17,24 @@ import (
 // rig is a scenario in a cluster that has the snapshot CRDs.
 type rig struct{ *harness.Scenario }
 
-var installCRDs sync.Once
-
 func start(t *testing.T) rig {
 	t.Helper()
 	return withCRDs(harness.Shared(t))
 }
 
-// applyChartClass does what the next upgrade would, now that the CRDs are there, and leaves the controller running.
-const applyChartClass = `
-helm template "$2" "$1" -n "$3" --set snapshots.enabled=true --api-versions snapshot.storage.k8s.io/v1 -s templates/volumesnapshotclass.yaml |
-  kubectl annotate --local -f - -o yaml meta.helm.sh/release-name="$2" meta.helm.sh/release-namespace="$3" |
-  kubectl label --local -f - -o yaml app.kubernetes.io/managed-by=Helm |
-  kubectl apply --server-side --force-conflicts --field-manager helm -f -`
-
 // withCRDs leaves them in the cluster.
 func withCRDs(s *harness.Scenario) rig {
 	s.T.Helper()
-	installCRDs.Do(func() {
-		s.Run(s.RepoPath("e2e/cluster/tools"), "snapshot-crds")
-		crds := filepath.Join(os.Getenv("ANYNODE_CACHE"), "snapshot-crds") + "/"
-		s.Run("kubectl", "apply", "--server-side", "-f", crds)
-		s.Run("kubectl", "wait", "--for=condition=Established", "-f", crds)
-		if out := s.Paste(applyChartClass, "", s.RepoPath("deploy/helm/anynode"), harness.Release, harness.InstallNamespace); out.Status != 0 {
-			s.T.Fatal(out.Stderr)
-		}
-	})
+	s.InstallSnapshotCRDs()
 	r := rig{s}
 	s.Defer(r.deleteSnapshots)
 	return r
 }
 
-// runController runs the stock snapshot-controller on the host, until the test and its subtests have ended.
 func runController(t *testing.T) {
 	t.Helper()
 	harness.Slow(t)
-	if out, err := exec.CommandContext(t.Context(), "../cluster/tools", "snapshot-controller").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	// It ends at once without the CRDs.
-	t.Run("CRDs", func(t *testing.T) { withCRDs(harness.Alone(t).Scenario) })
-	controller := exec.CommandContext(t.Context(), "snapshot-controller", "--kubeconfig", os.Getenv("KUBECONFIG"), "--kube-api-qps=100", "--kube-api-burst=200",
-		// Otherwise it first waits 30 seconds for the CRDs of group snapshots.
-		"--feature-gates=CSIVolumeGroupSnapshot=false")
-	if err := controller.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = controller.Wait() }) // It has been killed.
+	harness.RunSnapshotController(t)
 }
 
 func (r rig) kubectl(args ...string) string {
