@@ -7,17 +7,19 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
 
-// withdrawn are the names that the manual gave as of no use to a reader.
-var withdrawn = []string{`"anynode.io/copy-ended-at"`}
-
 // These names are read from the source, so the test finds one that was renamed or removed, but not one whose meaning changed.
 func TestNamesThatUsersAndScriptsReadAreKept(t *testing.T) {
 	released, current := trees(t)
+	changelog, err := os.ReadFile(filepath.Join(current, "docs", "changelog.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A name may go where users gain by it, if the changelog says so in these words.
+	gone := regexp.MustCompile(`(?m)^- \*\*Names that are gone.*(\n  .*)*`).FindString(string(changelog))
 	for _, kind := range []struct{ what, dir, pattern string }{
 		{"label, annotation or event reason", "internal/names", `= ("[^"]+")`},
 		{"class parameter", "internal/class", `\{("\w+"), func\(c \*Class`},
@@ -32,7 +34,8 @@ func TestNamesThatUsersAndScriptsReadAreKept(t *testing.T) {
 		}
 		text := source(t, current, kind.dir)
 		expectAll(t, kind.what, names, func(name string) bool {
-			return slices.Contains(withdrawn, name) || regexp.MustCompile(regexp.QuoteMeta(name)+`\W`).MatchString(text)
+			isKept := regexp.MustCompile(regexp.QuoteMeta(name) + `\W`).MatchString(text)
+			return isKept || strings.Contains(gone, strings.ReplaceAll(name, `"`, "`"))
 		})
 	}
 }
