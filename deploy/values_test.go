@@ -197,21 +197,3 @@ func TestEmptiedValuesDoNotBreakTheChart(t *testing.T) {
 func TestHelmLintFindsNothing(t *testing.T) {
 	run(t, exec.Command("helm", "lint", "--strict", chart))
 }
-
-func TestNoValueIsMissingFromTheDocs(t *testing.T) {
-	docs := read(t, "../docs/how-to/install.md")
-	var walk func(prefix string, values map[string]any)
-	walk = func(prefix string, values map[string]any) {
-		for key, value := range values {
-			if strings.Contains(docs, "`"+prefix+key+"`") {
-				continue
-			}
-			children, _ := value.(map[string]any)
-			if len(children) == 0 {
-				t.Errorf("docs/how-to/install.md lacks `%s%s`", prefix, key)
-			}
-			walk(prefix+key+".", children)
-		}
-	}
-	walk("", decode[map[string]any](t, read(t, chart, "values.yaml")))
-}

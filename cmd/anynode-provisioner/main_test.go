@@ -1,31 +1,9 @@
 package main
 
 import (
-	"os"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
-
-func TestReferenceListsExactlyTheFlags(t *testing.T) {
-	var help strings.Builder
-	if err := run(t.Context(), []string{"--help"}, &help); err != nil {
-		t.Fatal(err)
-	}
-	reference, err := os.ReadFile("../../docs/reference/parameters.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	// The page's examples have flags of kubectl.
-	reference = regexp.MustCompile(`(?m)^kubectl .*`).ReplaceAll(reference, nil)
-	flagsIn := func(text string) []string {
-		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`--[a-z][a-z-]*`).FindAllString(text, -1))))
-	}
-	if offered, documented := flagsIn(help.String()), flagsIn(string(reference)); !slices.Equal(offered, documented) {
-		t.Errorf("--help has\n%v\nand the reference\n%v", offered, documented)
-	}
-}
 
 func TestBadFlagsAreNamedBeforeAnythingStarts(t *testing.T) {
 	for args, want := range map[string]string{

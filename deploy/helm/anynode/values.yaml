@@ -34,7 +34,8 @@ classes:
 # From here to podAnnotations, values apply to every pod that the chart makes. Helpers need no placement:
 # each is pinned to its node and tolerates that node's taints.
 tolerations:
-  # Installs where every node has a NoSchedule taint, whatever its key.
+  # Installs where every node has a NoSchedule taint, whatever its key. That includes a cordon, so the controller
+  # may return to a drained node until it goes down. Where some nodes have no taint, `tolerations: []` avoids that.
   - operator: Exists
     effect: NoSchedule
   # These two match no taint. Their presence stops the API server from adding its five-minute tolerations
@@ -52,6 +53,7 @@ nodeSelector:
 affinity: {}
 topologySpreadConstraints: []
 # A kubelet under disk pressure evicts and rejects all but critical pods, just when deletes matter most.
+# It may preempt a pod on a full cluster. The chart's ResourceQuota sets no real limit: GKE wants one for this class.
 priorityClassName: system-cluster-critical
 # No memory limit: the controller's caches grow with the cluster.
 resources:
@@ -72,6 +74,7 @@ podAnnotations: {}
 
 # One replica leads; the others stand by.
 replicaCount: 1
+# 2 adds a line for each helper.
 logLevel: 0
 # Further controller flags, each as --flag=value.
 extraArgs: []
@@ -84,7 +87,7 @@ protectNodes: true
 
 # The short-lived pods that work on the nodes.
 helper:
-  # The defaults turn off sidecar injection. Set one to null to drop it.
+  # The defaults turn off sidecar injection, and are merged with yours. Set one to null to drop it.
   labels:
     sidecar.istio.io/inject: "false"
     kuma.io/sidecar-injection: disabled
@@ -95,11 +98,13 @@ helper:
   resources: {}
   # Empty means the imagePullSecrets above.
   imagePullSecrets: []
+  # A system-* class would let a helper evict workloads.
   priorityClassName: ""
   # spc_t where the nodes enforce SELinux.
   seLinuxType: ""
   # On OpenShift, the SecurityContextConstraints that helpers may use: privileged, or your own.
   securityContextConstraints: ""
+  # How long a helper may take to start. Its work has no deadline.
   startTimeout: 2m
   # Helpers also send their answers to UDP port 8081 of the controller, which starts a pod a second sooner.
   # Where a NetworkPolicy drops them, volumes are made all the same.
@@ -112,7 +117,8 @@ moves:
   maxPause: 5m
   # How many workloads may leave a node at once. Replicas of one workload always go one at a time.
   parallel: 4
-  # Bytes a second, such as 50Mi, that each move copies while its pods run. Empty is no limit.
+  # Bytes a second, such as 50Mi, that each move copies while its pods run, and each import and each snapshot
+  # that follows its claim. Empty is no limit.
   bandwidthLimit: ""
 
 networkPolicy:
@@ -131,7 +137,7 @@ capacity:
 
 monitoring:
   # How often a helper measures the disks and volumes of each node that has volumes. Empty means 5m if the
-  # ServiceMonitor, the alerts or the dashboard is enabled, and otherwise never. 0 means never.
+  # ServiceMonitor, the alerts or the dashboard is enabled, and otherwise never. 0 means never; the least is 5s.
   interval: ""
 
 snapshots:
@@ -144,10 +150,12 @@ nodeLoss:
   enabled: false
 
 metrics:
+  # The headless Service anynode-metrics, on port 8080.
   service:
     enabled: false
     annotations: {}
   # These two need the Prometheus operator's CRDs. The ServiceMonitor brings the Service with it.
+  # Their labels are what your Prometheus selects them by.
   serviceMonitor:
     enabled: false
     interval: 30s

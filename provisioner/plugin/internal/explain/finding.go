@@ -12,7 +12,7 @@ import (
 // Cause names what a rule recognises. Scripts read it from the JSON, so none may change.
 type Cause string
 
-// The causes. docs/reference/plugin.md describes each.
+// The causes. docs/reference/plugin.md lists them.
 const (
 	UntoleratedTaint  Cause = "UntoleratedTaint"
 	PassingTaint      Cause = "PassingTaint"
