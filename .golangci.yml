@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, minio, release, guest, promtool]
+  build-tags: [e2e, minio, release, guest, promtool, operators]
   allow-serial-runners: true
 
 linters:

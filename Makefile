@@ -9,7 +9,7 @@ ARCH ?= $(shell go env GOARCH)
 ARCHIVE ?= bin/anynode-image.tar
 RUN ?= .
 PARALLEL ?= 8
-TAGS := e2e,minio,release,guest,promtool
+TAGS := e2e,minio,release,guest,promtool,operators
 
 # The same flags everywhere, so that builds, tests and linters share one build cache.
 # Nothing here keeps debug information, and `make vet` has all the checks that `go test` would repeat.
@@ -23,7 +23,7 @@ TOOLS := e2e/cluster/tools
 USUAL_TOOLS := engine kind kubectl helm helm3 promtool golangci-lint shellcheck actionlint
 
 .PHONY: help demo build programs image-tool image push dist release generate test test-root test-alerts test-helm3 vet lint tools e2e-tools cluster cluster-down deploy
-.PHONY: test-compat e2e e2e-slow e2e-minio e2e-release e2e-upgrade e2e-versions e2e-quota faults model race race-build bench bench-files bench-moves bench-scale bench-snapshots
+.PHONY: test-compat e2e e2e-slow e2e-minio e2e-operators e2e-release e2e-upgrade e2e-versions e2e-quota faults model race race-build bench bench-files bench-moves bench-scale bench-snapshots
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -153,6 +153,9 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 	@$(TOOLS) minio
 	$(ENV) trap e2e/cluster/down EXIT && e2e/cluster/up e2e/minio/nodes.yaml && e2e/cluster/deploy bin/linux-$(ARCH) && \
 	  go test -tags e2e,minio -count=1 -timeout 30m -v ./e2e/minio
+
+e2e-operators: deploy ## Run real operators and backup tools on the kind cluster (RUN=regexp)
+	$(ENV) go test -tags e2e,operators -count=1 -timeout 120m -v -run '$(value RUN)' ./e2e/operators
 
 e2e-release: deploy ## Install from a release's packages, from its registry and from a clone, on the kind cluster
 	@$(TOOLS) registry
