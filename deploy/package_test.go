@@ -97,6 +97,10 @@ func TestMicrok8sWouldNotRefuseTheAddonRepository(t *testing.T) {
 			t.Errorf("hook %s is missing or not executable: %v", hook, err)
 		}
 	}
+	// A hook runs only if the files that it sources were packaged too.
+	disable := exec.Command(clone + "/addons/anynode/disable")
+	disable.Env = append(os.Environ(), "SNAP=testdata/snap")
+	run(t, disable)
 	deployment, ok := strings.CutPrefix(addon.CheckStatus, "deployment.apps/")
 	if !ok {
 		t.Fatalf("check_status %q names no Deployment", addon.CheckStatus)

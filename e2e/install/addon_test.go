@@ -22,6 +22,9 @@ func (s installer) addAddon() string {
 	} {
 		s.Must(os.WriteFile(snap+"/microk8s-"+wrapper+".wrapper", []byte("#!/bin/sh\nexec "+program+` "$@"`+"\n"), 0o700))
 	}
+	// A confined snap keeps its volumes in SNAP_COMMON, and so in the scenario's own directory.
+	s.Must(os.Mkdir(snap+"/meta", 0o700))
+	s.Must(os.WriteFile(snap+"/meta/snap.yaml", []byte("confinement: strict\n"), 0o600))
 	s.T.Setenv("SNAP", snap)
 	s.T.Setenv("SNAP_COMMON", s.Root)
 	s.Run("git", "clone", s.dist+"/microk8s-addons", snap+"/anynode")
@@ -45,7 +48,8 @@ func TestAddonServesATaintedNodeAndDisableKeepsTheData(t *testing.T) {
 	s.Sh(harness.ControlPlane, `ctr -n k8s.io images label "$1" io.cri-containerd.pinned=`, s.defaultImage())
 	// microk8s has Helm 3.9 up to 1.30.
 	t.Setenv("HELM", "helm3")
-	s.Run(hooks + "/enable")
+	s.Run(hooks+"/enable", "--set", "classes[0].parameters.owner=1000")
+	s.Run("kubectl", "annotate", "storageclass", "anynode", "parameters.anynode.io/group=2000")
 	if image := s.Sh(harness.ControlPlane, `ctr -n k8s.io images list "name==$1"`, s.defaultImage()); !strings.Contains(image, "pinned=pinned") {
 		t.Errorf("the hook did not pin the image: %s", image)
 	}
@@ -67,6 +71,9 @@ func TestAddonServesATaintedNodeAndDisableKeepsTheData(t *testing.T) {
 	moved := s.Provision("moved", "anynode", harness.NoExecute)
 	if !strings.HasPrefix(moved.Path, s.Base+"/") {
 		t.Errorf("with --base-path, a volume is at %s", moved.Path)
+	}
+	if owner := s.Sh(moved.Node, `stat -c %u:%g "$1"`, moved.Path); strings.TrimSpace(owner) != "1000:2000" {
+		t.Errorf("the value and the annotation from before the disable ask for the owner 1000:2000, and it is %s", owner)
 	}
 	s.Run(hooks + "/disable")
 	s.requireStatus(false)

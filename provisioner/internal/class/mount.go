@@ -21,7 +21,8 @@ const (
 
 // stockPaths are where anynode, and the provisioners that it replaces, put volumes by default.
 var stockPaths = []string{
-	DefaultPath, "/var/snap/microk8s/common/default-storage", "/var/snap/k8s/common/default-storage", "/var/openebs/local",
+	DefaultPath, "/var/snap/microk8s/common/anynode",
+	"/var/snap/microk8s/common/default-storage", "/var/snap/k8s/common/default-storage", "/var/openebs/local",
 	"/opt/local-path-provisioner", "/var/local-path-provisioner", "/var/lib/rancher/k3s/storage",
 }
 
