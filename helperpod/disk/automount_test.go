@@ -103,3 +103,40 @@ func TestMoveNeverEndsOnALessLastingMedium(t *testing.T) {
 		}
 	}
 }
+
+func TestForeignVolumeIsNeitherDeletedNorMovedWhileItsDiskSeemsToBeMissing(t *testing.T) {
+	const base = "/mnt/a/vols"
+	remove := task.Task{DeleteForeign: &task.DeleteForeign{Base: base, Dir: "pvc-1"}}
+	held := &task.Held{Location: task.Location{Volume: "pvc-1", Base: base, Dir: "pvc-1"}, Attempt: task.Attempt{Job: "job", Number: 1}, Foreign: true}
+	for name, addSign := range map[string]func(*machine){
+		"fstab":   func(m *machine) { m.write("/etc/fstab", "LABEL=a /mnt/a xfs nofail 0 0\n") },
+		"history": func(m *machine) { m.bases[0].Sighting = &task.Sighting{} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t, base)
+			m.unmount(base)
+			addSign(m)
+			m.mkdir(base + "/pvc-2")
+			m.refuses(remove, task.Unmounted)
+
+			// A pod has started meanwhile, on a directory that the kubelet made.
+			m.write(base+"/pvc-1/file", "")
+			m.refuses(task.Task{Estimate: &task.Source{Volume: held}}, task.Unmounted)
+			m.refuses(task.Task{Fence: held}, task.Unmounted)
+			m.fails(remove, task.Unmounted)
+			m.holds(base, "pvc-2")
+
+			m.volume("allowed", base, "allowed")
+			m.do(remove)
+		})
+	}
+}
+
+func TestDiskOfAnotherNodeHoldsOnlyTheDeleteOfAMissingForeignVolume(t *testing.T) {
+	m := newMachine(t, "/data")
+	m.unmount("/data")
+	m.bases[0].Sighting = &task.Sighting{Node: "n2"}
+	m.mkdir("/data/present")
+	m.refuses(task.Task{DeleteForeign: &task.DeleteForeign{Base: "/data", Dir: "missing"}}, task.Unmounted)
+	m.do(task.Task{DeleteForeign: &task.DeleteForeign{Base: "/data", Dir: "present"}})
+}

@@ -21,20 +21,29 @@ func (n *node) readFstab(request task.Request) fstab.Table {
 
 // whyExpected says why a base path on the system disk should have a disk of its own, or "".
 func (n *node) whyExpected(b *base) string {
+	if why := n.whyExpectedHere(b); why != "" || !b.wasSighted() {
+		return why
+	}
+	return "it is a disk of its own on node " + b.sighting.Node
+}
+
+// whyExpectedHere leaves out what other nodes have, which is the weakest sign.
+func (n *node) whyExpectedHere(b *base) string {
 	if !b.fs.System {
 		return ""
 	}
 	if mountPoint := n.fstab.Unmounted(b.path, b.fs.Root); mountPoint != "" {
 		return "/etc/fstab has a filesystem for " + mountPoint
 	}
-	switch seen := b.sighting; {
-	case seen == nil || seen.UnlessRoot == b.fs.Root:
-		return ""
-	case seen.Node == "":
+	if b.wasSighted() && b.sighting.Node == "" {
 		return "this node had a disk there before"
-	default:
-		return "it is a disk of its own on node " + seen.Node
 	}
+	return ""
+}
+
+// wasSighted says whether a base path on the system disk has been seen on another filesystem.
+func (b *base) wasSighted() bool {
+	return b.fs.System && b.sighting != nil && b.sighting.UnlessRoot != b.fs.Root
 }
 
 // mounts returns what a task.MountRule goes by. The node must be locked.

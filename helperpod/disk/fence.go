@@ -59,6 +59,9 @@ func (n *node) openForeign(b *base, h *task.Held) (*volume, error) {
 	if n.load(); b.err != nil {
 		return nil, b.err
 	}
+	if err := n.checkNoStandIn(b, h.Dir); err != nil {
+		return nil, err
+	}
 	dir, err := b.dir.Sub(h.Dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, tree.ErrNotDir) {
 		return nil, refuse(task.NoRecord, "there is no directory at %s", b.dir.Path(h.Dir)).advise("mount its disk, or put the real directory there")

@@ -31,7 +31,7 @@ func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	dir, err := b.dir.Sub(foreign.Dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return b.checkNotBare(foreign.Dir)
+		return cmp.Or(b.checkNoneHidden(foreign.Dir, n.whyExpected(b)), b.checkNotBare(foreign.Dir))
 	case errors.Is(err, tree.ErrNotDir):
 		return refuse(task.Occupied, "%s is, or lies behind, a symlink or a file", b.dir.Path(foreign.Dir)).advise(byHand)
 	case err != nil:
@@ -56,7 +56,26 @@ func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	}
 	err = b.dir.Sync(path.Dir(v.Dir))
 	b.dir.RemoveEmptyParents(v.Dir)
-	return err
+	return cmp.Or(err, b.checkNoneHidden(v.Dir, n.whyExpectedHere(b)))
+}
+
+// checkNoneHidden keeps a delete from counting as done while there is a sign that the volume's disk is not mounted.
+// That the directory was there proves nothing: the kubelet makes it anew for a PV of the type DirectoryOrCreate.
+func (b *base) checkNoneHidden(dir, sign string) error {
+	if sign == "" || b.ledger.ID() != "" {
+		return nil
+	}
+	return refuse(task.Unmounted, "nothing is left of %s on the system disk, but it may be on a disk that is not mounted, since %s", b.dir.Path(dir), sign)
+}
+
+// checkNoStandIn keeps a job from taking a directory that the kubelet has made under a mount point for the volume's data.
+func (n *node) checkNoStandIn(b *base, dir string) error {
+	sign := n.whyExpectedHere(b)
+	if sign == "" || b.ledger.ID() != "" {
+		return nil
+	}
+	return refuse(task.Unmounted, "%s is on the system disk, though %s", b.dir.Path(dir), sign).
+		advise("mount the disk again, or, if the data is in this directory, copy it with: kubectl anynode import")
 }
 
 // checkNotBare judges a missing directory that has no disk id to go by. An empty base path

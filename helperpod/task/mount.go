@@ -121,12 +121,29 @@ func (a *AutoMount) signOfMissingDisk(base string, disks map[string]Disk) string
 	return ""
 }
 
-// NeedsFstab says whether the helper must be given NodeEtc: for a trial of the base paths, or for the first use of one.
+// NeedsFstab says whether the helper must be given NodeEtc: for a trial of the base paths, or to trust one that no PV has a disk id for.
 func (r Request) NeedsFstab() bool {
 	return slices.ContainsFunc(r.Tasks, func(t Task) bool {
-		if t.Create == nil || t.Create.AutoMount == nil {
-			return t.Scan != nil && t.Scan.Probe
+		if t.Scan != nil {
+			return t.Scan.Probe
 		}
-		return slices.ContainsFunc(r.Bases, func(b Base) bool { return len(b.Known) == 0 && slices.Contains(t.Create.Bases, b.Path) })
+		return slices.ContainsFunc(r.Bases, func(b Base) bool { return len(b.Known) == 0 && slices.Contains(t.basesJudgedBySigns(), b.Path) })
 	})
+}
+
+// basesJudgedBySigns are those that a new volume may go to, and that of a replaced provisioner's volume.
+func (t Task) basesJudgedBySigns() []string {
+	held := t.Fence
+	if t.Estimate != nil {
+		held = t.Estimate.Volume
+	}
+	switch {
+	case t.Create != nil && t.Create.AutoMount != nil:
+		return t.Create.Bases
+	case t.DeleteForeign != nil:
+		return []string{t.DeleteForeign.Base}
+	case held != nil && held.Foreign:
+		return []string{held.Base}
+	}
+	return nil
 }

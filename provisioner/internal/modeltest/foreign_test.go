@@ -97,3 +97,31 @@ func TestQueuedDeleteIsLeftToAnOldControllerThatHasComeBack(t *testing.T) {
 		w.expectData(pv, true)
 	})
 }
+
+func TestDeleteOfAnInheritedVolumeWaitsForADiskOfWhichThereIsASign(t *testing.T) {
+	for sign, stage := range map[string]func(*world){
+		"this node had a disk there before": func(w *world) {
+			earlier := w.inherit("earlier", "n1")
+			w.deleteClaim("earlier")
+			w.awaitGone(earlier, time.Minute)
+		},
+		"/etc/fstab has a filesystem for /mnt/a": func(w *world) {
+			w.must(os.WriteFile(w.hostPath("n1", "/etc/fstab"), []byte("LABEL=a /mnt/a xfs nofail\n"), 0o644))
+		},
+	} {
+		t.Run(sign, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				w.takeOver()
+				pv := w.inherit("data", "n1")
+				stage(w)
+				w.setDisk("n1", basePaths[0], unmounted)
+				w.must(os.MkdirAll(filepath.Join(w.nodes["n1"].bays[basePaths[0]].systemDir(), "of-another-pod"), 0o755))
+				w.deleteClaim("data")
+				w.awaitEvent(pv.Name, sign, 10*time.Second)
+				w.setDisk("n1", basePaths[0], healthy)
+				w.awaitGone(pv, time.Minute)
+				w.expectData(pv, false)
+			})
+		})
+	}
+}

@@ -124,5 +124,5 @@ func basesOf(c *cluster.Cluster, removal Removal) []task.Base {
 		// It names its own disk, which saves reading every PV of the node for each delete.
 		return []task.Base{{Path: removal.Task.Delete.Base}}
 	}
-	return inventory.New(removal.Node, c.VolumesOn(removal.Node), nil).Bases(removal.Task.BasePaths()...)
+	return inventory.New(removal.Node, c.VolumesOn(removal.Node), nil).WithHistory(&c.Mounts).Bases(removal.Task.BasePaths()...)
 }
