@@ -101,7 +101,7 @@ func remedyFor(err error) string {
 	case errors.Is(err, fs.ErrPermission):
 		return "with SELinux, set helper.seLinuxType, and otherwise look for an immutable directory above it with lsattr"
 	case errors.Is(err, quota.ErrLost):
-		return "clone the volume into a larger claim"
+		return "give it one again with: kubectl anynode move"
 	}
 	return ""
 }

@@ -63,15 +63,21 @@ func (v *volume) readCounters(usage *task.Usage) bool {
 	if !v.Quota {
 		return false
 	}
-	limiter, err := quota.For(v.base.dir)
-	if err != nil {
-		return false
-	}
-	bytes, inodes, err := limiter.Used(v.dir, v.Project)
+	bytes, inodes, err := v.counters()
 	if err == nil {
 		usage.Counted, usage.Bytes, usage.Inodes = true, bytes, inodes
+	} else if isNotEnforced(err) {
+		usage.Unlimited = faultOf(v.base.path, err).Detail
 	}
 	return usage.Counted
+}
+
+func (v *volume) counters() (bytes int64, inodes *int64, err error) {
+	limiter, err := quota.For(v.base.dir)
+	if err != nil {
+		return 0, nil, err
+	}
+	return limiter.Used(v.dir, v.Project)
 }
 
 // walk counts the volume's tree, and yields after each turn.

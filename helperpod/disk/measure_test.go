@@ -62,3 +62,15 @@ func TestAWalkThatRunsOutOfTimeGivesNoFigure(t *testing.T) {
 	equal(t, "without time", m.measure(0, *volume), []task.Usage{{Volume: "pv"}})
 	equal(t, "inodes", m.measure(time.Hour, *volume)[0].Inodes, new(int64(601)))
 }
+
+func TestMeasureSaysThatARestoredVolumeHasLostItsQuota(t *testing.T) {
+	m := newMachine(t, "/a")
+	volume := m.volume("pv", "/a", "pv", "file")
+	const file = "/a/.anynode/volumes/pv"
+	record, err := os.ReadFile(m.at(file))
+	m.check(err)
+	m.write(file, strings.Replace(string(record), "{", `{"quota":true,"project":1073741824,`, 1))
+	if usage := m.measure(time.Hour, *volume)[0]; !usage.Counted || !strings.Contains(usage.Unlimited, "quota") {
+		t.Errorf("got %+v, want figures, and why there is no limit", usage)
+	}
+}

@@ -15,6 +15,8 @@ type Usage struct {
 	Volume string `json:"volume"`
 	// Fault is set if the volume's directory could not be opened.
 	Fault *Fault `json:"fault,omitempty"`
+	// Unlimited says why the volume's quota does not hold, if it should have one.
+	Unlimited string `json:"unlimited,omitempty"`
 	// Counted says that the figures are there. A walk that was cut short gives none.
 	Counted bool  `json:"counted,omitempty"`
 	Bytes   int64 `json:"bytes,omitempty"`

@@ -56,6 +56,7 @@ const (
 	ReasonVolumeFailedDelete = "VolumeFailedDelete"
 
 	ReasonMovedToSource   = "MovedToSource"
+	ReasonSentElsewhere   = "SentElsewhere"
 	ReasonLeftToPopulator = "LeftToPopulator"
 	ReasonSharedDisk      = "SharedDisk"
 	ReasonVolumeInMemory  = "VolumeInMemory"
@@ -79,4 +80,5 @@ const (
 	ReasonVolumeNotWritable = "VolumeNotWritable"
 	ReasonVolumeWithinSize  = "VolumeWithinSize"
 	ReasonVolumeRecovered   = "VolumeRecovered"
+	ReasonQuotaLost         = "QuotaLost"
 )

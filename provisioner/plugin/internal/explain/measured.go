@@ -14,7 +14,7 @@ import (
 
 // Within each list of reasons, a later event cancels an earlier one.
 var (
-	healthReasons = []string{names.ReasonVolumeUnavailable, names.ReasonVolumeNotWritable, names.ReasonVolumeRecovered}
+	healthReasons = []string{names.ReasonVolumeUnavailable, names.ReasonVolumeNotWritable, names.ReasonQuotaLost, names.ReasonVolumeRecovered}
 	sizeReasons   = []string{names.ReasonVolumeOverSize, names.ReasonVolumeWithinSize}
 )
 

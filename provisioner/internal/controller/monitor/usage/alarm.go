@@ -57,6 +57,9 @@ func healthOf(t target, usage task.Usage, disk task.Disk) notice {
 		return warning(names.ReasonVolumeNotWritable, "Writes to the volume fail, since %s; remove data from that disk, enlarge it, or move a volume off it", disk.Fault.Detail)
 	case dispatch.DiskBroken.Of(disk.Fault):
 		return warning(names.ReasonVolumeNotWritable, "Writes to the volume fail, since %v", &dispatch.FaultError{Faults: []task.Fault{*disk.Fault}})
+	case usage.Unlimited != "":
+		return warning(names.ReasonQuotaLost, "Nothing holds the volume to its size: %s. On a disk that enforces quotas, "+
+			"it gets its limit again with: kubectl anynode move", usage.Unlimited)
 	case t.Quota && percentUsed(t.pv, usage) >= quotaFull:
 		return warning(names.ReasonVolumeNotWritable, "Writes to the volume fail or soon will, since it has used up its quota of %s; "+
 			"remove data, or raise the claim's request", t.pv.Spec.Capacity.Storage())

@@ -155,6 +155,7 @@ func TestAClaimHearsOfEachChangeAndAgainBeforeTheEventExpires(t *testing.T) {
 			{found: holds(98), quota: true, reasons: "VolumeRecovered"},
 			{after: time.Hour, found: holds(98), quota: true},
 			{found: holds(99), quota: true, reasons: "VolumeNotWritable"},
+			{found: task.Usage{Counted: true, Bytes: 99, Unlimited: "it has lost its quota"}, quota: true, reasons: "QuotaLost"},
 		} {
 			time.Sleep(step.after)
 			r.note(target{pv: pv, Location: task.Location{Quota: step.quota}}, step.found, task.Disk{Fault: step.disk})
