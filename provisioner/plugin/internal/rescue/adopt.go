@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
@@ -88,6 +89,10 @@ func (a Adoption) Plan(ctx context.Context, client kubernetes.Interface, s *surv
 	pv := volume.New(volume.Volume{Location: d.location, Node: d.Node, ProvisionedAt: time.Now()}, spec)
 	pv.APIVersion, pv.Kind = "v1", "PersistentVolume"
 	pv.Annotations[storagehelpers.AnnDynamicallyProvisioned] = names.Provisioner
+	// The directory's name may be that of this claim, which the controller would take to mean that the record is right.
+	if d.Namespace != a.Namespace || d.Claim != a.Claim {
+		pv.Annotations[names.RecordedClaim] = cache.NewObjectName(d.Namespace, d.Claim).String()
+	}
 	pv.Spec.StorageClassName = c.Name
 	pv.Spec.ClaimRef = &v1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: a.Namespace, Name: a.Claim}
 	// A Lost claim binds again only by its UID. For any other, a UID would have

@@ -13,6 +13,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
@@ -179,4 +180,17 @@ func TestTwinIsPurgedOnlyOnceItIsProvenACopy(t *testing.T) {
 	}
 	_, err := adopt(t, objects...)
 	given("a volume has one PV").check(t, err)
+}
+
+func TestAdoptionForAnotherClaimSaysWhomTheRecordNames(t *testing.T) {
+	d := directory()
+	d.Namespace, d.Claim = "shop", "second-owner"
+	adopted, err := Adoption{Directory: d, Namespace: "shop", Claim: "data"}.
+		Plan(t.Context(), fake.NewClientset(), survey.New(install.Install{}, state.Lists{Nodes: []v1.Node{*d.node}}.View()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := adopted.Annotations[names.RecordedClaim]; got != "shop/second-owner" {
+		t.Errorf("the PV says that its record names %q", got)
+	}
 }
