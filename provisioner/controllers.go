@@ -151,7 +151,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	refusals := &provision.Refusals{}
 	c.dispatcher.Observe(refusals.Observe)
 	handlers.Creator = &provision.Creator{Cluster: c.cluster, Classes: classes, Filler: c.filler, Cloner: clones, Refusals: refusals, Events: c.events}
-	handlers.Creator.Snapshots = c.snapshotAPI()
+	handlers.Creator.Snapshots, handlers.Creator.Takeover = c.snapshotAPI(), c.options.takeover
 	removals, err := reclaim.NewRemovals(c.cluster, c.dispatcher, c.events)
 	if err := c.add(removals, err); err != nil {
 		return err

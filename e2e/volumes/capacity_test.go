@@ -3,9 +3,7 @@
 package volumes_test
 
 import (
-	"fmt"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,21 +18,19 @@ func TestCapacitySteersTheSchedulerOffAFullNode(t *testing.T) {
 		s.Run("kubectl", "--namespace", harness.InstallNamespace, "delete", "csistoragecapacities", "--wait=false", "--selector", selector)
 	}
 
-	// Left to itself, the scheduler keeps to the node that it likes best.
-	s.Claim("data", class, harness.Size("40Mi"))
-	s.Pod("writer", "touch /data/file", harness.Mount("data", "/data"), s.ScheduleTo(small, large), preferring(small))
-	s.AwaitClaimEvent("data", small, "the volume needs 40Mi")
-	s.Holds(8*time.Second, "the full node to cost no more helpers", func() error {
-		if pvs, helpers := s.PVs(), s.Helpers("create"); len(pvs) > 0 || len(helpers) > 2 {
-			return fmt.Errorf("%d PVs and the helpers %v", len(pvs), helpers)
-		}
-		return nil
-	})
-
 	s.Defer(func() { forget(corev1.LabelHostname) })
 	s.Reconfigure("--set", "capacity.enabled=true")
-	volume := s.AwaitBound("data")
 	s.AwaitRoom(class, small, "16Mi")
+	s.AwaitRoom(class, large, "100Mi")
+
+	s.Claim("data", class, harness.Size("40Mi"))
+	s.Pod("writer", "touch /data/file", harness.Mount("data", "/data"), s.ScheduleTo(small, large), preferring(small))
+	volume := s.AwaitBound("data")
+	for _, helper := range s.Helpers("create") {
+		if helper.Spec.NodeName == small {
+			t.Errorf("helper %v went to the full node", helper)
+		}
+	}
 	s.AwaitRoom(class, large, "60Mi")
 	s.AwaitRoom(class, harness.Untainted, "0")
 

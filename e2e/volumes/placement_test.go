@@ -105,3 +105,18 @@ func TestClaimThatDoesNotFitIsScheduledAgain(t *testing.T) {
 		t.Errorf("the volume is on %s, want %s", node, large)
 	}
 }
+
+func TestPodLeavesAFullNodeThatTheSchedulerKeepsChoosing(t *testing.T) {
+	s := harness.Shared(t)
+	paths, small, large := smallAndLargeDisk(s)
+	class := reservingClass(s, paths)
+	s.Claim("data", class, harness.Size("40Mi"))
+	s.Claim("log", class, harness.Size("40Mi"))
+	s.RunPod("writer", "touch /data/file /log/file", harness.Mount("data", "/data"), harness.Mount("log", "/log"), s.ScheduleTo(small, large), preferring(small))
+	s.AwaitClaimEvent("data", "The pod must use node "+large, "the volume needs 40Mi")
+	for _, claim := range []string{"data", "log"} {
+		if node := s.AwaitBound(claim).Node; node != large {
+			t.Errorf("claim %s is on %s, want %s", claim, node, large)
+		}
+	}
+}

@@ -65,6 +65,7 @@ func trim(pod *v1.Pod) *Pod {
 			Spec: v1.PodSpec{
 				NodeName: pod.Spec.NodeName, NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity,
 				Tolerations: pod.Spec.Tolerations, TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
+				ResourceClaims: pod.Spec.ResourceClaims,
 			},
 		},
 		claims:   nodefit.ClaimsOf(pod),

@@ -28,7 +28,7 @@ func (c *Creator) assignNode(ctx context.Context, r request) (assigned bool, err
 	// of that, but it keeps a pod to the node that is written on its claim.
 	node := r.source.Node
 	goesToo := func(other *v1.PersistentVolumeClaim) bool { return c.isCloneFor(ctx, other, node) }
-	if follow, err := nodepick.PodsCanFollow(ctx, c.Cluster, r.PVC, node, goesToo); !follow {
+	if follow, err := nodepick.PodsCanFollow(ctx, c.Cluster, c.world(), r.PVC, node, goesToo); !follow {
 		return false, err
 	}
 	c.Events.Eventf(r.PVC, v1.EventTypeNormal, names.ReasonMovedToSource,
@@ -43,12 +43,17 @@ func (c *Creator) mayJoinSource(r request) bool {
 
 // isCloneFor says whether another claim has its source on the node too, and may join it.
 func (c *Creator) isCloneFor(ctx context.Context, claim *v1.PersistentVolumeClaim, node *v1.Node) bool {
+	r, err := c.requestOf(ctx, claim)
+	return err == nil && r.source != nil && r.source.Node.Name == node.Name && c.mayJoinSource(r)
+}
+
+// requestOf is for another claim of the same pod.
+func (c *Creator) requestOf(ctx context.Context, claim *v1.PersistentVolumeClaim) (request, error) {
 	storageClass, err := c.Cluster.Classes.Lister().Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
 	if err != nil {
-		return false
+		return request{}, err
 	}
-	r, err := c.validate(ctx, Request{PVName: volume.NameFor(claim), PVC: claim, StorageClass: storageClass})
-	return err == nil && r.source != nil && r.source.Node.Name == node.Name && c.mayJoinSource(r)
+	return c.validate(ctx, Request{PVName: volume.NameFor(claim), PVC: claim, StorageClass: storageClass})
 }
 
 func (c *Creator) immediateNode(r request) (string, error) {

@@ -35,6 +35,10 @@ type Creator struct {
 	Events   record.EventRecorder
 	// Snapshots is nil while they are turned off.
 	Snapshots *snapshot.Client
+	// Takeover is the provisioner that anynode replaces, or empty.
+	Takeover string
+
+	tries tries
 }
 
 // Request is a claim that needs a volume.
@@ -96,8 +100,11 @@ func (c *Creator) Provision(ctx context.Context, wanted Request) (*v1.Persistent
 	} else if errors.Is(err, clone.ErrUnwanted) {
 		return nil, RetryHere, fmt.Errorf("%w: %w", ErrSkipped, err)
 	}
-	retry, err := c.retryPlan(r, err)
-	return nil, retry, fmt.Errorf("cannot create the volume on node %s: %w", r.SelectedNode.Name, err)
+	retry, explained := c.retryPlan(r, err)
+	if retry == RetryElsewhere && c.sendElsewhere(ctx, r, err) {
+		return nil, RetryHere, fmt.Errorf("%w: it has just been given another node", ErrSkipped)
+	}
+	return nil, retry, fmt.Errorf("cannot create the volume on node %s: %w", r.SelectedNode.Name, explained)
 }
 
 func (c *Creator) validate(ctx context.Context, wanted Request) (r request, err error) {

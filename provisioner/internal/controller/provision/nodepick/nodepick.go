@@ -1,5 +1,5 @@
 // Package nodepick chooses a claim's node where the scheduler does not: for
-// Immediate binding, for a pod that names its own node, and for a clone.
+// Immediate binding, for a pod that names its own node, for a clone, and for a claim that is refused again.
 //
 // The choice is written on the claim as the scheduler would write it, before any
 // helper starts, so that a retry or a restart cannot move the claim.
