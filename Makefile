@@ -185,7 +185,7 @@ bench-moves: deploy ## Time moves on the kind cluster beside rsync
 	$(ENV) go test -tags e2e -count=1 -timeout 60m -v -run '^TestMeasure' ./e2e/moves -measure $(ARGS)
 
 bench-snapshots: deploy ## Time and check snapshots of busy databases; RUN=xfs-2GiB picks rows, ROUNDS=3 is quicker
-	$(ENV) go test -tags e2e -count=1 -timeout 4h -v -run 'Measure/$(RUN)' ./e2e/snapshots -slow -measure -rounds $(or $(ROUNDS),20)
+	$(ENV) go test -tags e2e -count=1 -timeout 4h -v -run 'Measure/($(RUN))' ./e2e/snapshots -slow -measure -rounds $(or $(ROUNDS),20)
 
 bench-files: ## Time a clone and a delete beside cp and rm, and measure a move's memory at a million files
 	go run ./e2e/bench/files $(ARGS)

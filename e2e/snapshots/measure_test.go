@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
 
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
 )
@@ -33,6 +34,7 @@ func TestMeasureSnapshots(t *testing.T) {
 	runController(t)
 	// In a subtest, so that the controller outlasts its teardown.
 	t.Run("btrfs", measureSnapshots)
+	t.Run("early-errors", measureEarlyErrors)
 	for _, row := range []struct {
 		name  string
 		run   func(rig, trial)
@@ -40,9 +42,9 @@ func TestMeasureSnapshots(t *testing.T) {
 	}{
 		{"sqlite-xfs", rig.snapshotSQLite, trial{filesystem: "xfs", rounds: *rounds}},
 		{"sqlite-ext4", rig.snapshotSQLite, trial{filesystem: "ext4", rounds: *rounds}},
-		{"postgres-xfs-2GiB", rig.snapshotPostgres, trial{filesystem: "xfs", scale: 137, rounds: *rounds}},
-		{"postgres-ext4-2GiB", rig.snapshotPostgres, trial{filesystem: "ext4", scale: 137, rounds: *rounds}},
-		{"postgres-xfs-20GiB", rig.snapshotPostgres, trial{filesystem: "xfs", scale: 1370, rounds: min(*rounds, 5), onlyTimed: true}},
+		{"postgres-xfs-2GiB", rig.snapshotPostgres, trial{filesystem: "xfs", gibibytes: 2, rounds: *rounds}},
+		{"postgres-ext4-2GiB", rig.snapshotPostgres, trial{filesystem: "ext4", gibibytes: 2, rounds: *rounds}},
+		{"postgres-xfs-20GiB", rig.snapshotPostgres, trial{filesystem: "xfs", gibibytes: 20, rounds: min(*rounds, 5), onlyTimed: true}},
 	} {
 		t.Run(row.name, func(t *testing.T) { row.run(withCRDs(harness.Alone(t).Scenario), row.trial) })
 	}
@@ -67,26 +69,44 @@ func measureSnapshots(t *testing.T) {
 	}
 }
 
+// measureEarlyErrors counts how often the snapshot-controller writes an error of its own before anynode has answered.
+// A snapshot that names no class needs one more write of anynode's first.
+func measureEarlyErrors(t *testing.T) {
+	r, node := withCRDs(harness.Alone(t).Scenario), harness.NoExecute
+	class, _ := r.btrfsClass(node, "256M")
+	r.Provision("data", class, node)
+	// Either controller may have yet to find the CRDs.
+	r.timeSnapshot("first", "data", "anynode")
+	for kind, snapshotClass := range map[string]string{"named": "anynode", "default": "null"} {
+		var took timings
+		for began := time.Now(); time.Since(began) < 18*time.Second; {
+			took = append(took, r.timeSnapshot(fmt.Sprint(kind, "-", len(took)), "data", snapshotClass))
+		}
+		t.Logf("with the %s class: %s", kind, took)
+	}
+}
+
 // timing is how one snapshot went.
 type timing struct {
 	ready  time.Duration
 	pauses []time.Duration
-	// hadError says that the snapshot-controller was quicker than anynode, and wrote an error of its own.
-	hadError bool
+	// earlyError is what the snapshot-controller wrote, if it was quicker than anynode.
+	earlyError string
 }
 
 type timings []timing
 
 func (all timings) String() string {
 	var ready, pauses []time.Duration
-	withError := 0
+	withError, example := 0, ""
 	for _, t := range all {
 		ready, pauses = append(ready, t.ready), append(pauses, t.pauses...)
-		if t.hadError {
-			withError++
+		if t.earlyError != "" {
+			withError, example = withError+1, ", such as: "+t.earlyError
 		}
 	}
-	return fmt.Sprintf("%d snapshots, ready after %s; %d pauses, %s; %d showed an error on the way", len(all), spread(ready), len(pauses), spread(pauses), withError)
+	return fmt.Sprintf("%d snapshots, ready after %s; %d pauses, %s; %d showed an error on the way%s",
+		len(all), spread(ready), len(pauses), spread(pauses), withError, example)
 }
 
 func spread(times []time.Duration) string {
@@ -96,26 +116,26 @@ func spread(times []time.Duration) string {
 	return fmt.Sprintf("median %.2f s, longest %.2f s", times[len(times)/2].Seconds(), times[len(times)-1].Seconds())
 }
 
-// timeSnapshot runs from the create request until a watch shows readyToUse.
+// timeSnapshot runs from the create request until a watch shows readyToUse. The class may be "null", for the chart's.
 func (r rig) timeSnapshot(name, claim, class string) (t timing) {
 	config, err := harness.Config()
 	r.Must(err)
+	// The client's limit would also end the watch.
+	config.Timeout = 0
 	api := schema.GroupVersion{Group: "snapshot.storage.k8s.io", Version: "v1"}
 	snapshots := dynamic.NewForConfigOrDie(config).Resource(api.WithResource("volumesnapshots")).Namespace(r.Namespace)
 	changes, err := snapshots.Watch(r.Ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(300))})
 	r.Must(err)
 	defer changes.Stop()
 	wanted := &unstructured.Unstructured{}
-	r.Must(wanted.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": %q, "kind": "VolumeSnapshot", "metadata": {"name": %q},
-		"spec": {"volumeSnapshotClassName": %q, "source": {"persistentVolumeClaimName": %q}}}`, api, name, class, claim)))
+	r.Must(yaml.Unmarshal([]byte(snapshotManifest(name, claim, class)), wanted))
 	began := time.Now()
 	_, err = snapshots.Create(r.Ctx, wanted, metav1.CreateOptions{})
 	r.Must(err)
 	for change := range changes.ResultChan() {
 		if seen, ok := change.Object.(*unstructured.Unstructured); ok {
 			if message, found, _ := unstructured.NestedString(seen.Object, "status", "error", "message"); found {
-				t.hadError = true
-				r.T.Logf("after %.2f s, snapshot %s has the error: %s", time.Since(began).Seconds(), name, message)
+				t.earlyError = message
 			}
 			if ready, _, _ := unstructured.NestedBool(seen.Object, "status", "readyToUse"); ready {
 				t.ready = time.Since(began)
@@ -123,6 +143,6 @@ func (r rig) timeSnapshot(name, claim, class string) (t timing) {
 			}
 		}
 	}
-	r.T.Fatalf("snapshot %s did not become ready", name)
+	r.T.Fatalf("snapshot %s did not become ready; its last error was %q", name, t.earlyError)
 	return t
 }

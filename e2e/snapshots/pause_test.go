@@ -87,9 +87,9 @@ func TestSnapshotAndCloneOfAWritingPodAreOfOneInstant(t *testing.T) {
 // hopelessSnapshotFailsForGood has a file that takes far longer to read than the pod may be paused.
 func hopelessSnapshotFailsForGood(r rig) {
 	node := harness.Untainted
-	base := r.LoopDisk(node, "ext4", "ext4", "2G").Path
+	base := r.LoopDisk(node, "ext4", "ext4", "4G").Path
 	r.startCounter("counter", r.Class(harness.Parameter("paths", base)), node, "echo >>large;")
-	r.Sh(node, `head -c 800M /dev/zero >>"$1/large"`, r.awaitLargeFile("counter").Path)
+	r.Sh(node, `head -c 1500M /dev/zero >>"$1/large"`, r.awaitLargeFile("counter").Path)
 	r.snapshot("nightly", "counter", r.snapshotClassWith("hasty", "Delete", "{maxPause: 200ms, deadline: 30s}"))
 	r.awaitWaiting("nightly", "XFS or btrfs")
 	if failure := r.kubectl("get", "volumesnapshot", "nightly", "-o=jsonpath={.status.error}"); failure != "" {

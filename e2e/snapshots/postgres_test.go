@@ -15,7 +15,7 @@ func TestVolumesInUseWithTheSnapshotController(t *testing.T) {
 	runController(t)
 	scenarios := map[string]func(rig){"hopeless": hopelessSnapshotFailsForGood, "twenty": twentyAtOnceLeaveRoom}
 	for _, filesystem := range []string{"ext4", "xfs"} {
-		scenarios["postgres-"+filesystem] = func(r rig) { r.snapshotPostgres(trial{filesystem: filesystem, scale: 1, rounds: 3}) }
+		scenarios["postgres-"+filesystem] = func(r rig) { r.snapshotPostgres(trial{filesystem: filesystem, rounds: 3}) }
 		scenarios["sqlite-"+filesystem] = func(r rig) { r.snapshotSQLite(trial{filesystem: filesystem, rounds: 3}) }
 	}
 	for name, scenario := range scenarios {
@@ -24,23 +24,34 @@ func TestVolumesInUseWithTheSnapshotController(t *testing.T) {
 }
 
 func everySnapshotOfABusyDatabaseStarts(r rig) {
-	r.snapshotPostgres(trial{filesystem: "btrfs", scale: 1, rounds: 5})
+	r.snapshotPostgres(trial{filesystem: "btrfs", rounds: 5})
 }
 
 // trial is a series of snapshots of a database under load.
 type trial struct {
 	filesystem string
-	// scale is pgbench's. Each unit is about 15 MiB.
-	scale, rounds int
+	// gibibytes is the size of a PostgreSQL database. Zero is pgbench's smallest.
+	gibibytes, rounds int
 	// onlyTimed restores none of the snapshots.
 	onlyTimed bool
+}
+
+// fill makes a large database of pages that are a tenth full, which are written just once. A snapshot
+// has the same work with it, and loading and checking its rows takes a tenth of the time.
+func (t trial) fill(db *postgres.Server) {
+	if t.gibibytes == 0 {
+		db.Fill(1)
+		return
+	}
+	const mebibytesPerUnit = 132
+	db.Fill(t.gibibytes<<10/mebibytesPerUnit+1, "--fillfactor=10", "--init-steps=dtgvp")
 }
 
 // snapshotPostgres restores each snapshot beside the running server, checks it, and removes it before the next.
 func (r rig) snapshotPostgres(t trial) {
 	node := harness.NoExecute
 	// The disk holds the database with its log, a snapshot and a restored copy. It is sparse.
-	class := r.Class(harness.Parameter("paths", r.LoopDisk(node, "disk", t.filesystem, fmt.Sprint(4*(15*t.scale+1500), "M")).Path))
+	class := r.Class(harness.Parameter("paths", r.LoopDisk(node, "disk", t.filesystem, fmt.Sprint(4*t.gibibytes+6, "G")).Path))
 	workload := func(name string) harness.Workload {
 		return harness.Workload{Name: name, Class: class, Size: "200Mi", Volumes: []string{postgres.Data}, Edits: []harness.PodEdit{r.ScheduleTo(node)}}
 	}
@@ -50,7 +61,7 @@ func (r rig) snapshotPostgres(t trial) {
 		return count
 	}
 	db := postgres.Start(r.Scenario, workload("db"))
-	db.Fill(t.scale)
+	t.fill(db)
 	// A database that has just been loaded has a log of a gigabyte, and all of its pages to write.
 	db.SQL("checkpoint")
 	load := db.StartLoad(100)
@@ -66,6 +77,7 @@ func (r rig) snapshotPostgres(t trial) {
 			w := workload("from-" + name)
 			r.Claim(w.Claim(postgres.Data), class, from(name), harness.Size(w.Size), harness.On(node))
 			restored := postgres.Start(r.Scenario, w)
+			r.kubectl("delete", "volumesnapshot", name, "--wait=false")
 			restored.ExpectIntact()
 			restored.ExpectBalanced()
 			if found := transactions(restored); found < committed {
@@ -75,8 +87,8 @@ func (r rig) snapshotPostgres(t trial) {
 			r.kubectl("delete", "statefulset/"+w.Name)
 			r.Delete(copied)
 		}
+		r.kubectl("delete", "volumesnapshot", name, "--ignore-not-found")
 		times[i].pauses = r.pauses(name)
-		r.kubectl("delete", "volumesnapshot", name)
 	}
 	db.ExpectAll(load.Stop())
 	if restarts := r.AwaitWorkload(db.Workload).Status.ContainerStatuses[0].RestartCount; restarts > 0 {

@@ -74,8 +74,12 @@ func (r rig) snapshotClassWith(suffix, policy, parameters string) string {
 // snapshot asks for one. The class may be "null", for the chart's.
 func (r rig) snapshot(name, claim, class string) {
 	r.T.Helper()
-	r.Apply(fmt.Sprintf(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: %s},
-  spec: {volumeSnapshotClassName: %s, source: {persistentVolumeClaimName: %s}}}`, name, class, claim))
+	r.Apply(snapshotManifest(name, claim, class))
+}
+
+func snapshotManifest(name, claim, class string) string {
+	return fmt.Sprintf(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: %s},
+  spec: {volumeSnapshotClassName: %s, source: {persistentVolumeClaimName: %s}}}`, name, class, claim)
 }
 
 // await waits until a field of an object, such as volumesnapshot/nightly, has the text in it.

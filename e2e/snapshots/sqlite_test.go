@@ -27,7 +27,7 @@ done | sqlite3 -bail -cmd '.timeout 60000' -cmd 'pragma wal_autocheckpoint=50' /
 
 // auditBank prints "ok", the sum of the balances, the number of transfers that are missing, and the number that are there.
 const auditBank = `"$1/sqlite/bin/sqlite3" -cmd '.timeout 60000' "$2/bank.db" "select (select * from pragma_integrity_check) || ' ' ||
-  (select sum(balance) from accounts) || ' ' || (select max(id) - count(*) || ' ' || count(*) from transfers)"`
+  (select sum(balance) from accounts) || ' ' || (select (max(id) - count(*)) || ' ' || count(*) from transfers)"`
 
 // audit reads the database from the node, and returns its number of transfers.
 func (r rig) audit(volume harness.Volume) (transfers int, _ error) {
@@ -79,12 +79,12 @@ func (r rig) snapshotSQLite(t trial) {
 		r.Await("a transfer", func() (err error) { committed, err = r.audit(source); return err })
 		times = append(times, r.timeSnapshot(name, "bank", "anynode"))
 		restored := r.Provision("from-"+name, class, node, from(name))
+		r.kubectl("delete", "volumesnapshot", name, "--wait=false")
 		if found, err := r.audit(restored); found < committed || err != nil {
 			r.T.Errorf("snapshot %s has %d transfers (%v), and %d were committed before it was asked for", name, found, err, committed)
 		}
 		r.Delete(restored)
 		times[i].pauses = r.pauses(name)
-		r.kubectl("delete", "volumesnapshot", name)
 	}
 	r.AwaitPod("bank", corev1.PodRunning)
 	r.T.Logf("SQLite on %s: %s", t.filesystem, times)

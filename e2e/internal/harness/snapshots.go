@@ -35,15 +35,17 @@ func (s *Scenario) InstallSnapshotCRDs() {
 // Building it takes minutes.
 func RunSnapshotController(t *testing.T) {
 	t.Helper()
+	if _, err := connect(); err != nil {
+		t.Fatal(err)
+	}
+	// This only runs commands. A whole scenario would need a subtest to end in, which -run could leave out.
+	s := &Scenario{T: t, Ctx: t.Context()}
+	tools := exec.CommandContext(t.Context(), s.RepoPath("e2e/cluster/tools"), "snapshot-controller")
+	if out, err := tools.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
 	// It ends at once without the CRDs.
-	t.Run("CRDs", func(t *testing.T) {
-		s := Alone(t)
-		tools := exec.CommandContext(t.Context(), s.RepoPath("e2e/cluster/tools"), "snapshot-controller")
-		if out, err := tools.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-		s.InstallSnapshotCRDs()
-	})
+	s.InstallSnapshotCRDs()
 	controller := exec.CommandContext(t.Context(), "snapshot-controller", "--kubeconfig", os.Getenv("KUBECONFIG"), "--kube-api-qps=100", "--kube-api-burst=200",
 		// Otherwise it first waits 30 seconds for the CRDs of group snapshots.
 		"--feature-gates=CSIVolumeGroupSnapshot=false")

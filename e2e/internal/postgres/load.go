@@ -40,12 +40,13 @@ type Load struct {
 	stop func()
 }
 
-// Fill makes pgbench's tables. Each unit of scale is about 15 MiB.
-func (db *Server) Fill(scale int) {
+// Fill makes pgbench's tables. Each unit of scale is about 15 MiB, unless further options of pgbench say otherwise.
+func (db *Server) Fill(scale int, options ...string) {
 	db.s.T.Helper()
 	// A large one takes longer than a command may.
 	status := path.Join(db.s.Root, "fill-"+db.Name)
-	db.Client(`mkdir -p "${2%/*}"; touch "$2"; pgbench -i -I dtGvp -q -s "$1" </dev/null >"$2" 2>&1 &`, strconv.Itoa(scale), status)
+	db.Client(`mkdir -p "${2%/*}"; touch "$2"; pgbench -i -I dtGvp -q -s "$1" "${@:3}" </dev/null >"$2" 2>&1 &`,
+		append([]string{strconv.Itoa(scale), status}, options...)...)
 	db.s.AwaitWithin(3*time.Minute+time.Duration(scale)*3*time.Second, "pgbench to fill its tables", func() error {
 		if output := db.s.ReadFile(clientNode, status); !strings.Contains(output, "done in") {
 			return errors.New(output)
