@@ -13,8 +13,13 @@ import (
 func TestCopiesOfOneMoveAreNotPromisedTheSameRoom(t *testing.T) {
 	s := harness.Shared(t)
 	s.Tmpfs(target, "volumes", "size=82m")
-	w := harness.Workload{Name: "db", Volumes: []string{"data", "wal"}, Class: s.Class(harness.Parameter("requireMount", "false"))}
+	w := harness.Workload{
+		Name: "db", Script: idle, Volumes: []string{"data", "wal"},
+		Class: s.Class(harness.Parameter("requireMount", "false")), Edits: []harness.PodEdit{s.ScheduleTo(source, target)},
+	}
 	claimOn(s, w, source)
+	s.Deploy(w)
+	s.AwaitWorkload(w, source)
 	for _, volume := range w.Volumes {
 		s.Sh(source, `head -c 55M /dev/zero >"$1/file"`, s.AwaitBound(w.Claim(volume)).Path)
 	}
