@@ -67,7 +67,7 @@ generate: build ## Write the manifest and the reference pages that come from the
 
 test: ## Run the tests that need no cluster
 	@$(TOOLS) helm
-	$(ENV) go test ./...
+	$(ENV) go test -timeout 30m ./...
 	go -C deploy/image test ./...
 
 test-root: ## Run the disk code's tests as root, those that mount too; it uses sudo if need be
@@ -130,8 +130,8 @@ e2e-slow: deploy ## Run the scenarios, those that take minutes too (RUN=regexp)
 	  $$(go list -tags e2e -f '{{if .XTestGoFiles}}{{.ImportPath}}{{end}}' ./e2e/...) -slow
 
 model: ## Run 10,000 random histories of the controller and the disk code
-	for seed in $$(seq 1 500 10000); do GOGC=400 go test ./provisioner/internal/modeltest -run RandomHistories -seed $$seed -histories 500; done
-	GOGC=400 go test ./provisioner/internal/modeltest -run Move -stride 1
+	for seed in $$(seq 1 500 10000); do go test ./provisioner/internal/modeltest -run RandomHistories -seed $$seed -histories 500; done
+	go test ./provisioner/internal/modeltest -timeout 2h -run 'Move|Exchange' -stride 1
 
 # The packages that start goroutines, or whose callers do.
 RACY := ./helperpod ./helperpod/disk/... ./provisioner/internal/dispatch ./provisioner/internal/controller/... \

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -36,6 +37,9 @@ func TestMain(m *testing.M) {
 	utilruntime.ErrorHandlers = nil
 	// A fake watch panics when its buffer is full.
 	watch.DefaultChanSize = 1000
+	// The stand-in copies every object that is read, so collecting garbage would otherwise take a third of the time.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(2 << 30)
 	os.Exit(m.Run())
 }
 
