@@ -112,7 +112,7 @@ func (c *creation) rank(begun, fresh []*base) []*base {
 			c.passOver(b, c.checkRoomForCopy(b))
 		default:
 			candidate := c.node.reservations(b, c.Volume)
-			candidate.Siblings = c.siblingsOn(b)
+			candidate.Siblings, candidate.UsedWith = c.siblingsOn(b), c.usedWithOn(b)
 			candidates = append(candidates, candidate)
 		}
 	}

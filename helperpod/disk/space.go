@@ -56,6 +56,19 @@ func (c *creation) siblingsOn(b *base) (count int) {
 	return count
 }
 
+// usedWithOn counts the volumes on b's filesystem that a pod uses together with the new one.
+func (c *creation) usedWithOn(b *base) (count int) {
+	if len(c.UsedWith) == 0 {
+		return 0
+	}
+	for _, record := range c.node.neighbours(b) {
+		if record.Kind != task.Fenced && slices.Contains(c.UsedWith, record.Volume) {
+			count++
+		}
+	}
+	return count
+}
+
 func (b *base) figures() placement.Candidate {
 	return placement.Candidate{Path: b.path, Size: b.fs.Size, Free: b.fs.Free, NoInodes: b.fs.NoInodes}
 }

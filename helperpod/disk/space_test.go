@@ -48,6 +48,20 @@ func TestSiblingsDoubleUpOnlyWhenTheyMust(t *testing.T) {
 	m.refuses(task.Task{Create: m.sibling("strict", true)}, task.HoldsSibling, task.HoldsSibling)
 }
 
+func TestVolumeAvoidsTheDiskOfItsPodsOtherVolumeOnlyIfItFitsElsewhere(t *testing.T) {
+	m := newMachine(t, "/a", "/b")
+	m.facts["/b"].Free = 2 * gi
+	equal(t, "base path of the data", m.create(m.order("data", "data")).Base, "/a")
+	for _, wanted := range []struct {
+		volume, base string
+		bytes        int64
+	}{{"wal", "/b", gi}, {"archive", "/a", 3 * gi}} {
+		create := m.order(wanted.volume, wanted.volume)
+		create.Bytes, create.UsedWith = wanted.bytes, []string{"data"}
+		equal(t, "base path of the "+wanted.volume, m.create(create).Base, wanted.base)
+	}
+}
+
 func TestSiblingsOnTheOnlyDiskGetNoWarning(t *testing.T) {
 	m := newMachine(t, "/a", "/b")
 	m.shareFilesystem("/a", "/b")

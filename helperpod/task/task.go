@@ -48,6 +48,8 @@ type Create struct {
 	RequireSpread bool   `json:"requireSpread,omitempty"`
 	// Leaving are volumes that are about to be deleted, and so count as nobody's siblings.
 	Leaving []string `json:"leaving,omitempty"`
+	// UsedWith are the volumes that a pod uses together with this one. A filesystem with few of them is preferred.
+	UsedWith []string `json:"usedWith,omitempty"`
 	// Overcommit caps a filesystem's reservations at this multiple of its size. Zero is no cap.
 	Overcommit   float64 `json:"overcommit,omitempty"`
 	RequireMount bool    `json:"requireMount,omitempty"`

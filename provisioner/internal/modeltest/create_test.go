@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
@@ -198,6 +199,38 @@ func TestRefusedVolumeIsToldOfAndDoesNotLookRestored(t *testing.T) {
 		if err := errors.Join(w.unsettled(), w.leaks()); err != nil {
 			w.t.Error(err)
 		}
+	})
+}
+
+// By room alone, both claims would go to the disk that the large volume has left empty.
+func TestClaimsOfOnePodGetSeparateDisksThoughTheyAreNoSiblings(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		for _, node := range []string{"n1", "n2"} {
+			w.provision("large-"+node, plainClass, on(node), gibibytes(5))
+		}
+		a := &app{name: "db", claims: []string{"db-0", "db-1"}}
+		w.schedulerPaused = true
+		for _, claim := range a.claims {
+			w.addClaim(claim, poolClass)
+		}
+		w.addApp(a)
+		w.tick()
+		for _, claim := range a.claims {
+			w.editClaim(claim, on("n1"))
+		}
+		w.awaitStarts(a, 1, time.Minute)
+		expectApart := func() {
+			w.t.Helper()
+			pvs := w.volumesOf(a)
+			if base := pvs[0].Annotations[names.BasePath]; base == pvs[1].Annotations[names.BasePath] {
+				w.t.Errorf("both claims are in %s on %s", base, pvs[0].Annotations[names.Node])
+			}
+		}
+		expectApart()
+		w.ask("db-0", move.NewRequest("n2", ""))
+		w.awaitMovesEnded()
+		w.expectOn(a, "n2")
+		expectApart()
 	})
 }
 

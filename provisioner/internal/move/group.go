@@ -103,7 +103,7 @@ func (w *World) matesOf(member Member, n *namespace) []cache.ObjectName {
 	for _, pod := range n.users[member.Claim.Name] {
 		mates = append(mates, pod.claims...)
 	}
-	recorded, _ := usedWith(member.PV)
+	recorded, _ := UsedWith(member.PV)
 	for _, name := range recorded {
 		if claim := w.Claim(cache.NewObjectName(n.name, name)); claim != nil && claim.DeletionTimestamp == nil {
 			mates = append(mates, cache.MetaObjectToName(claim))

@@ -80,7 +80,7 @@ func (u Usage) Tells(claim *v1.PersistentVolumeClaim) bool {
 
 // Record adds the usage to the annotations of one claim's PV. Claims that no longer exist are forgotten.
 func (u Usage) Record(pv *v1.PersistentVolume, claim string, exists func(claim string) bool) {
-	earlier, _ := usedWith(pv)
+	earlier, _ := UsedWith(pv)
 	mates := sets.New(filter(earlier, exists)...).Insert(u.Claims()...).Delete(claim)
 	// One more than can move is enough to refuse the move.
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.UsedWith, strings.Join(sets.List(mates)[:min(len(mates), MaxClaims)], ","))
@@ -89,8 +89,8 @@ func (u Usage) Record(pv *v1.PersistentVolume, claim string, exists func(claim s
 	}
 }
 
-// usedWith returns the claims that some pod has used together with the PV's.
-func usedWith(pv *v1.PersistentVolume) (claims []string, isRecorded bool) {
+// UsedWith returns the claims that some pod has used together with the PV's.
+func UsedWith(pv *v1.PersistentVolume) (claims []string, isRecorded bool) {
 	value, isRecorded := pv.Annotations[names.UsedWith]
 	return splitNames(value), isRecorded
 }

@@ -24,6 +24,8 @@ type Candidate struct {
 	BySnapshots int64
 	// Siblings counts the volumes of the new volume's group.
 	Siblings int
+	// UsedWith counts the volumes that a pod uses together with the new one.
+	UsedWith int
 }
 
 // Rank returns the candidates that can take the volume, best first, and why the others cannot.
@@ -40,6 +42,8 @@ func Rank(create *task.Create, candidates []Candidate) (eligible []Candidate, re
 			cmp.Compare(a.Siblings, b.Siblings),
 			// A nearly full disk must not win just because little is reserved on it.
 			cmp.Compare(min(b.Free, create.Bytes), min(a.Free, create.Bytes)),
+			// A database's data and its log should not wait for the same drive.
+			cmp.Compare(a.UsedWith, b.UsedWith),
 			// New volumes are empty, so by free bytes alone a burst would land on one disk.
 			cmp.Compare(b.Free-b.Reserved, a.Free-a.Reserved),
 		)

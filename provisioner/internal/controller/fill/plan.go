@@ -76,7 +76,8 @@ func (f *Filler) Plan(order Order) (Plan, error) {
 		return Plan{}, &UnsuitedError{err}
 	}
 	create, err := f.Inventories.Of(order.Node).CreateJob(inventory.Order{
-		Volume: order.Volume, Claim: order.Claim, Class: order.Class, Dir: dir, Bases: order.Bases, Leaving: order.Leaving,
+		Volume: order.Volume, Claim: order.Claim, Class: order.Class, Dir: dir, Bases: order.Bases,
+		Leaving: order.Leaving, UsedWith: f.usedWith(order.Claim),
 	})
 	if err != nil {
 		return Plan{}, err

@@ -23,6 +23,8 @@ type Order struct {
 	Bases []string
 	// Leaving are the volumes that no longer count as siblings.
 	Leaving []string
+	// UsedWith are the volumes that a pod uses together with this one.
+	UsedWith []string
 }
 
 // CreateJob returns the job that makes the volume on the inventory's node.
@@ -49,6 +51,7 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 		Mode:          c.Mode,
 		Siblings:      SiblingGroup(order.Claim),
 		Leaving:       order.Leaving,
+		UsedWith:      order.UsedWith,
 		RequireSpread: c.RequireSpread,
 		Overcommit:    c.Overcommit,
 		RequireMount:  mount.Required,
