@@ -51,13 +51,13 @@ func (s *session) release(command *cobra.Command, claims []string) error {
 	if given, err := s.consent(command, "Give up the data?"); !given {
 		return err
 	}
+	_, end := s.Progress("Releasing", 1)
+	err := release.Do(command.Context(), s.client, releases...)
+	end()
+	if err != nil {
+		return err
+	}
 	for _, r := range releases {
-		_, end := s.Progress("Releasing "+r.Claim.Name, 1)
-		err := r.Do(command.Context(), s.client)
-		end()
-		if err != nil {
-			return err
-		}
 		s.Line(console.Plain, "Released claim %s.", r.Claim.Name)
 	}
 	return nil

@@ -43,12 +43,7 @@ func (r *Recreator) recreate(ctx context.Context, name cache.ObjectName) error {
 		return err
 	}
 	r.released[nodefit.MakerOf(pod)] = time.Now()
-	for _, planned := range releases {
-		if err := r.keepAndRelease(ctx, planned); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.keepAndRelease(ctx, releases)
 }
 
 // planReplica covers each claim of the pod that has lost its node. The pod can start only if all of them are released.
@@ -97,24 +92,28 @@ func (r *Recreator) checkPeers(ctx context.Context, pod *v1.Pod) error {
 	return nil
 }
 
-// keepAndRelease deletes the claim and keeps its PV, since the disks may come back.
-func (r *Recreator) keepAndRelease(ctx context.Context, planned release.Release) error {
-	err := r.cluster.PatchVolume(ctx, planned.Volume, func(pv *v1.PersistentVolume) {
-		kept.RememberClaim(pv, planned.Claim)
-		kept.KeepUntilPurged(pv)
-	})
-	if err != nil {
+// keepAndRelease deletes the claims and keeps their PVs, since the disks may come back.
+func (r *Recreator) keepAndRelease(ctx context.Context, releases []release.Release) error {
+	for _, planned := range releases {
+		err := r.cluster.PatchVolume(ctx, planned.Volume, func(pv *v1.PersistentVolume) {
+			kept.RememberClaim(pv, planned.Claim)
+			kept.KeepUntilPurged(pv)
+		})
+		if err != nil {
+			return err
+		}
+		// The plan must have the policy that was just set, because Do refuses a PV whose policy differs from the plan's.
+		planned.Volume.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain
+	}
+	if err := release.Do(ctx, r.cluster.Client, releases...); err != nil {
 		return err
 	}
-	// The plan must have the policy that was just set, because Do refuses a PV whose policy differs from the plan's.
-	planned.Volume.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain
-	if err := planned.Do(ctx, r.cluster.Client); err != nil {
-		return err
+	for _, done := range releases {
+		name := cache.MetaObjectToName(done.Claim)
+		delete(r.lost, name)
+		r.events.Eventf(done.Volume, v1.EventTypeWarning, names.ReasonClaimReleased,
+			"Deleted claim %s and its pod, since the node is lost and the class has onNodeLoss: recreate. This PV stays, with policy Retain", name)
 	}
-	name := cache.MetaObjectToName(planned.Claim)
-	delete(r.lost, name)
-	r.events.Eventf(planned.Volume, v1.EventTypeWarning, names.ReasonClaimReleased,
-		"Deleted claim %s and its pod, since the node is lost and the class has onNodeLoss: recreate. This PV stays, with policy Retain", name)
 	return nil
 }
 

@@ -91,26 +91,47 @@ func isReady(node *v1.Node) bool {
 	})
 }
 
-// Do deletes the claim and its pods. The PV is left to its reclaim policy.
-func (r Release) Do(ctx context.Context, client kubernetes.Interface) error {
-	claims := client.CoreV1().PersistentVolumeClaims(r.Claim.Namespace)
-	// Planned again, since the person may have taken long to answer.
-	now, err := Plan(ctx, client, r.Claim.Namespace, r.Claim.Name)
-	if err != nil {
-		return err
+// Do deletes the claims and their pods. The PVs are left to their reclaim policies.
+//
+// Every claim is deleted before any pod. An operator that still saw one of a pod's claims would
+// make the pod again and not its other claims, and that pod would wait for ever.
+func Do(ctx context.Context, client kubernetes.Interface, shown ...Release) error {
+	releases := make([]Release, len(shown))
+	for i, r := range shown {
+		// Planned again, since the person may have taken long to answer.
+		now, err := Plan(ctx, client, r.Claim.Namespace, r.Claim.Name)
+		if err != nil {
+			return err
+		}
+		if err := r.checkCovers(now); err != nil {
+			return fmt.Errorf("%w since the plan was shown, so claim %s is kept; run the command again", err, r.Claim.Name)
+		}
+		releases[i] = Release{Claim: r.Claim, Volume: now.Volume, Pods: now.Pods}
 	}
-	if err := r.checkCovers(now); err != nil {
-		return fmt.Errorf("%w since the plan was shown, so claim %s is kept; run the command again", err, r.Claim.Name)
+	// A pod with a node keeps its claim from going. The others go last, so that their successors get new claims.
+	steps := []func(Release) error{
+		func(r Release) error { return r.deleteClaim(ctx, client) },
+		func(r Release) error { return r.deletePods(ctx, client, true) },
+		func(r Release) error { return r.awaitClaimGone(ctx, client) },
+		func(r Release) error { return r.deletePods(ctx, client, false) },
 	}
-	if err := claims.Delete(ctx, r.Claim.Name, *metav1.NewPreconditionDeleteOptions(string(r.Claim.UID))); err != nil {
-		return err
+	for _, step := range steps {
+		for _, r := range releases {
+			if err := step(r); err != nil {
+				return err
+			}
+		}
 	}
-	// A pod with a node keeps the claim from going. The others go last, so that their successors get a new claim.
-	if err := now.deletePods(ctx, client, true); err != nil {
-		return err
-	}
-	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, claimGoneTimeout, true, func(ctx context.Context) (bool, error) {
-		claim, err := claims.Get(ctx, r.Claim.Name, metav1.GetOptions{})
+	return nil
+}
+
+func (r Release) deleteClaim(ctx context.Context, client kubernetes.Interface) error {
+	return client.CoreV1().PersistentVolumeClaims(r.Claim.Namespace).Delete(ctx, r.Claim.Name, *metav1.NewPreconditionDeleteOptions(string(r.Claim.UID)))
+}
+
+func (r Release) awaitClaimGone(ctx context.Context, client kubernetes.Interface) error {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, claimGoneTimeout, true, func(ctx context.Context) (bool, error) {
+		claim, err := client.CoreV1().PersistentVolumeClaims(r.Claim.Namespace).Get(ctx, r.Claim.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return true, nil
 		}
@@ -119,7 +140,7 @@ func (r Release) Do(ctx context.Context, client kubernetes.Interface) error {
 	if err != nil {
 		return fmt.Errorf("claim %s is deleted and has not gone; look at its finalizers: %w", r.Claim.Name, err)
 	}
-	return now.deletePods(ctx, client, false)
+	return nil
 }
 
 // checkCovers fails if the later plan would cost anything that this one does not show.

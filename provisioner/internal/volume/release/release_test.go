@@ -1,6 +1,7 @@
 package release
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,7 +76,7 @@ func TestReleaseRefusesANodeThatMayBeAlive(t *testing.T) {
 			client := fake.NewClientset(append(v.objects, claim(), pv())...)
 			// As if the plan had been shown while the node was gone.
 			shown := Release{Claim: claim(), Volume: pv(), Pods: []v1.Pod{*pod("a")}}
-			v.check(t, shown.Do(t.Context(), client))
+			v.check(t, Do(t.Context(), client, shown))
 			_, err := client.CoreV1().PersistentVolumeClaims("shop").Get(t.Context(), "data", metav1.GetOptions{})
 			if kept := err == nil; kept != (v.refusal != "") {
 				t.Errorf("claim kept: %v", kept)
@@ -105,11 +106,32 @@ func TestReleaseDoesNoMoreThanWasShown(t *testing.T) {
 			shown := Release{Claim: claim(), Volume: livePV.DeepCopy(), Pods: []v1.Pod{*livePod.DeepCopy()}}
 			test.change(livePV, livePod)
 			client := fake.NewClientset(claim(), livePV, livePod)
-			given(test.refusal).check(t, shown.Do(t.Context(), client))
+			given(test.refusal).check(t, Do(t.Context(), client, shown))
 			_, err := client.CoreV1().Pods("shop").Get(t.Context(), livePod.Name, metav1.GetOptions{})
 			if kept := err == nil; kept != (test.refusal != "") {
 				t.Errorf("pod kept: %v", kept)
 			}
 		})
+	}
+}
+
+func TestAllClaimsOfAPodAreDeletedBeforeThePod(t *testing.T) {
+	wal, waiting := claim(), pod("")
+	wal.Name = "wal"
+	waiting.OwnerReferences = []metav1.OwnerReference{{UID: "operator", Controller: new(true)}}
+	source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: wal.Name}}
+	waiting.Spec.Volumes = append(waiting.Spec.Volumes, v1.Volume{VolumeSource: source})
+	client := fake.NewClientset(claim(), wal, pv(), waiting)
+	pods := []v1.Pod{*waiting}
+	given("").check(t, Do(t.Context(), client, Release{Claim: claim(), Volume: pv(), Pods: pods}, Release{Claim: wal, Volume: pv(), Pods: pods}))
+
+	var deleted []string
+	for _, action := range client.Actions() {
+		if action.GetVerb() == "delete" {
+			deleted = append(deleted, action.GetResource().Resource)
+		}
+	}
+	if want := []string{"persistentvolumeclaims", "pods"}; !slices.Equal(slices.Compact(slices.Clone(deleted)), want) {
+		t.Errorf("deleted %v, want the order %v", deleted, want)
 	}
 }
