@@ -74,12 +74,14 @@ func (w *World) chooseAny(ctx context.Context, g *Group, choice Choice) (*v1.Nod
 }
 
 // ranked puts nodes with few siblings first, since those belong apart, and then nodes with little reserved.
+// An operator gives each replica's claims labels of their own, so here a shared owner makes siblings too.
 func (w *World) ranked(g *Group) []*v1.Node {
 	first := g.Members[0].Claim
 	group := inventory.SiblingGroup(first)
 	isSibling := map[cache.ObjectName]bool{}
 	for _, claim := range w.ClaimsIn(first.Namespace) {
-		isSibling[cache.MetaObjectToName(claim)] = group != "" && inventory.SiblingGroup(claim) == group
+		hasSameLabels := group != "" && inventory.SiblingGroup(claim) == group
+		isSibling[cache.MetaObjectToName(claim)] = hasSameLabels || shareAnOwner(claim, first)
 	}
 	siblings, reserved := map[string]int{}, map[string]int64{}
 	for _, home := range w.AllNodes() {

@@ -193,6 +193,13 @@ func TestANodeIsPassedOver(t *testing.T) {
 			c.claim("one", "c")
 			c.claim("two", "c")
 		}, toC},
+		"for holding another replica of the same operator": {func(c *cluster) {
+			replica, _ := c.claim("replica", "b")
+			c.claims[0].OwnerReferences, c.claims[0].Labels = ofOperator, map[string]string{"instance": "1"}
+			replica.OwnerReferences, replica.Labels = ofOperator, map[string]string{"instance": "2"}
+			c.claim("one", "c")
+			c.claim("two", "c")
+		}, toC},
 		"by the class's topologies": {func(c *cluster) {
 			c.classes[0].AllowedTopologies = []v1.TopologySelectorTerm{{
 				MatchLabelExpressions: []v1.TopologySelectorLabelRequirement{{Key: v1.LabelHostname, Values: []string{"a", "c"}}},
