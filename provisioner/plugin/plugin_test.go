@@ -182,3 +182,11 @@ func TestReleaseShowsAllThatGoesWithAPodAndADryRunOnlyReads(t *testing.T) {
 		t.Errorf("status %d:\n%s", status, printed)
 	}
 }
+
+func TestImportRefusesASizeAboveTheLimitBeforeItAsksTheCluster(t *testing.T) {
+	a := serve(t, nil)
+	status, printed := a.run(t, "import", "worker:/srv/legacy", "data", "--size", "9Ei")
+	if status == 0 || !strings.Contains(printed, "above the limit of 1Pi") || a.calls.Load() > 0 {
+		t.Errorf("got status %d after %d calls, and: %s", status, a.calls.Load(), printed)
+	}
+}

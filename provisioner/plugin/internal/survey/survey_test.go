@@ -194,3 +194,13 @@ func TestNodeThatNeverAnswersIsGivenUp(t *testing.T) {
 		t.Errorf("got %+v", disk)
 	}
 }
+
+func TestNoteOnAVolumeNamesItsClaim(t *testing.T) {
+	s, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/a": {Device: "8:0", Size: 100}}}})
+	s.view.AllVolumes()[0].Spec.ClaimRef = &v1.ObjectReference{Namespace: "shop", Name: "data"}
+	volumes := s.Volumes("")
+	AddUsage(volumes, scans)
+	if note := volumes[0].Detail; !strings.Contains(note, "claim shop/data") {
+		t.Errorf("the note is %q", note)
+	}
+}
