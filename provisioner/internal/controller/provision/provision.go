@@ -120,6 +120,9 @@ func (c *Creator) validate(ctx context.Context, wanted Request) (r request, err 
 	if _, err := r.class.Dir(r.PVName, r.PVC); err != nil {
 		return request{}, errcode.InvalidDirectory.Wrap(err)
 	}
+	if isFilled, err := c.isFilledByVelero(ctx, r.PVC); isFilled || err != nil {
+		return r, err
+	}
 	r.source, err = clone.Find(ctx, c.Cluster, c.Snapshots, r.PVC)
 	return r, err
 }

@@ -135,6 +135,7 @@ func Expire(pv *v1.PersistentVolume) {
 func Revive(pv *v1.PersistentVolume) {
 	retained := IsRetainedByChoice(pv)
 	Expire(pv)
+	IncludeInBackups(pv)
 	delete(pv.Annotations, names.KeptFor)
 	if retained {
 		pv.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain

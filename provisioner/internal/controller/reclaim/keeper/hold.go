@@ -39,6 +39,7 @@ func (k *Keeper) Hold(ctx context.Context, pv *v1.PersistentVolume) (held bool, 
 	err = k.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 		kept.Record(pv, storageClass, nil)
 		kept.Begin(pv, until)
+		kept.ExcludeFromBackups(pv)
 	})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return true, nil // The change that the cache missed brings the PV here again.

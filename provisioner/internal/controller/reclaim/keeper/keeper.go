@@ -64,6 +64,8 @@ func (k *Keeper) reconcile(ctx context.Context, name string) error {
 	switch {
 	case pv.Status.Phase == v1.VolumeBound && pv.Spec.ClaimRef != nil:
 		return k.updateBound(ctx, pv)
+	case kept.Waits(pv) && !kept.IsExcludedFromBackups(pv):
+		return k.cluster.PatchVolume(ctx, pv, kept.ExcludeFromBackups)
 	case kept.Waits(pv):
 		return k.expireWhenDue(ctx, pv)
 	case kept.Is(pv) && k.hasLostClaim(pv):
@@ -81,6 +83,7 @@ func (k *Keeper) hasLostClaim(pv *v1.PersistentVolume) bool {
 
 func (k *Keeper) updateBound(ctx context.Context, pv *v1.PersistentVolume) error {
 	wanted := pv.DeepCopy()
+	kept.IncludeInBackups(wanted)
 	// The volume of a claim that is on its way out may be marked while that claim still exists.
 	if _, expires := kept.Until(pv); kept.Is(pv) && (expires || !kept.HasBegun(pv)) {
 		kept.Revive(wanted)
@@ -101,7 +104,7 @@ func (k *Keeper) updateBound(ctx context.Context, pv *v1.PersistentVolume) error
 			kept.RememberClaim(wanted, live)
 		}
 	}
-	if equality.Semantic.DeepEqual(pv.Annotations, wanted.Annotations) {
+	if equality.Semantic.DeepEqual(pv.ObjectMeta, wanted.ObjectMeta) {
 		return nil
 	}
 	return k.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) { *pv = *wanted })
