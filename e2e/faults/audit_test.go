@@ -79,10 +79,10 @@ func (s *stage) checkAllBound(pvs []corev1.PersistentVolume) error {
 }
 
 // listDisks prints, for each ledger below $1, its records, all in its tmp and
-// trash, and all that lies beside it.
+// trash, and all that lies beside it. The marks of ended attempts are meant to outlive their jobs.
 const listDisks = `
 [[ ! -d $1 ]] || find "$1" -maxdepth 3 -name .anynode -prune | while read -r ledger; do
-  find "$ledger" -mindepth 2 -maxdepth 2
+  find "$ledger" -mindepth 2 -maxdepth 2 ! -path '*/ended/*'
   find "${ledger%/*}" -mindepth 1 -maxdepth 1 ! -name .anynode ! -name lost+found
 done`
 
