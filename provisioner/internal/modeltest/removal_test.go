@@ -3,9 +3,8 @@
 package modeltest
 
 import (
-	"errors"
-	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -109,12 +108,18 @@ func (w *world) judgeEvent(event *v1.Event) {
 		return
 	}
 	volume := event.InvolvedObject.Name
-	if _, err := os.Stat(w.lastDir[volume]); errors.Is(err, fs.ErrNotExist) {
-		// Another provisioner's last volume leaves an empty base path, which looks unmounted if the helper's answer is lost.
+	if w.hasLeftItsBasePathEmpty(volume) {
 		return
 	}
 	if a, known := w.absences[volume]; !known || time.Since(a.first) < gracePeriod-2*time.Second || time.Since(a.last) > time.Minute {
 		w.t.Errorf("%s is dropped, and its node or disk was away only from %s to %s", volume, a.first.Format("04:05"), a.last.Format("04:05"))
 	}
 	w.dropped.Insert(w.lastDir[volume])
+}
+
+// hasLeftItsBasePathEmpty is for another provisioner's last volume. If the answer of its delete is lost, nothing tells that from an unmounted disk.
+func (w *world) hasLeftItsBasePathEmpty(volume string) bool {
+	dir, isInherited := w.made[placed{volume: volume}]
+	entries, err := os.ReadDir(filepath.Dir(dir))
+	return isInherited && err == nil && len(entries) == 0
 }
