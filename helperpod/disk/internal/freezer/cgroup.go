@@ -3,7 +3,7 @@
 // Package freezer pauses pods through their cgroups, and sees to it that they run again.
 //
 // A cgroup is marked before it is frozen, with an extended attribute. That needs no disk, outlives
-// the helper, and goes with the pod. Nothing here thaws a cgroup that has no mark.
+// the helper, and goes with the pod. Nothing here thaws a cgroup that no helper has marked.
 package freezer
 
 import (

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
@@ -152,4 +153,22 @@ func TestRealPodStandsStillAndEachLayerThawsIt(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A helper that is held up just before it freezes does so after the watchdog has ended the pause, and taken the mark off.
+func TestFreezeThatComesAfterItsPauseWasEndedIsUndone(t *testing.T) {
+	root := t.TempDir()
+	state := filepath.Join(root, "freezer/kubepods/pod0a-0b/freezer.state")
+	must(t, os.MkdirAll(filepath.Dir(state), 0o755), os.WriteFile(state, []byte("THAWED"), 0o600))
+	synctest.Test(t, func(t *testing.T) {
+		pods, err := freezer.Find(root, []string{"0a-0b"})
+		pause := &freezer.Pause{}
+		must(t, err, pause.Begin(pods, time.Second))
+		pause.StopTimer()
+		_, err = freezer.Thaw(pods, time.Time{})
+		must(t, err, os.WriteFile(state, []byte("FROZEN"), 0o600), pause.End())
+		if left, err := os.ReadFile(state); string(left) != "THAWED" {
+			t.Errorf("the pod is left %s (%v)", left, err)
+		}
+	})
 }

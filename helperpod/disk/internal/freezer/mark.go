@@ -91,6 +91,15 @@ func (c Cgroup) release(pause span) error {
 	return nil
 }
 
+// undoLateFreeze is for the helper whose pause it was. If that was held up just before it froze
+// the pod, the watchdog may have released the pod first, and no mark would lead anybody to it.
+func (c Cgroup) undoLateFreeze(pause span) error {
+	if mark, err := c.read(markAttribute); err != nil || !mark.From.IsZero() {
+		return err
+	}
+	return c.thaw(pause)
+}
+
 // runsPerPause keeps a pod running for nine tenths of the time, however many copies are asked for.
 const runsPerPause = 9
 

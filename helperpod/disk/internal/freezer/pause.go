@@ -101,7 +101,7 @@ func (p *Pause) End() error {
 	p.over = true
 	if len(p.marked) > 0 {
 		for _, pod := range p.marked {
-			p.thawErr = errors.Join(p.thawErr, pod.release(p.span))
+			p.thawErr = errors.Join(p.thawErr, pod.release(p.span), pod.undoLateFreeze(p.span))
 		}
 		p.marked, p.lasted = nil, time.Since(p.span.From)
 	}
