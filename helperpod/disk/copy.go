@@ -95,7 +95,7 @@ func (n *node) read(c *task.Copy, pass func(*mirror.Sender, *source) error) (tas
 		sender.Settled, err = mirror.Settle(s.dir)
 	}
 	if err == nil && c.Final && s.mustHoldStill(c.From) {
-		err = confirmUnchanged(sender, s)
+		err = confirmUnchanged(sender, s, c.From.InUse)
 	}
 	if err != nil {
 		return task.Copied{}, err
@@ -112,12 +112,12 @@ func (s *source) mustHoldStill(from *task.Source) bool {
 }
 
 // confirmUnchanged has the pass count only if it is of one instant.
-func confirmUnchanged(sender *mirror.Sender, s *source) error {
+func confirmUnchanged(sender *mirror.Sender, s *source, isInUse bool) error {
 	settled, err := mirror.Settle(s.dir)
 	if err != nil {
 		return err
 	}
-	proof, checkStayed := &instant.Proof{Tree: s.dir, Settled: settled}, sender.Confirm
+	proof, checkStayed := &instant.Proof{Tree: s.dir, Settled: settled, ByContent: isInUse && settled.IsZero()}, sender.Confirm
 	sender.Confirm = func() error {
 		if err := checkStayed(); err != nil {
 			return err

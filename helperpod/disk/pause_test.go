@@ -196,7 +196,8 @@ func TestWriteDuringThePauseSpoilsTheCopyAndThePodRestsAfterIt(t *testing.T) {
 	})
 }
 
-func TestWriteThroughMmapToADirtyPageSpoilsTheCopy(t *testing.T) {
+// withMappedVolume has a pod write to a dirty page through mmap as the copy begins, on a disk and in RAM, where that never sets the ctime.
+func withMappedVolume(t *testing.T, test func(*machine, *task.Location)) {
 	for name, dir := range map[string]string{"disk": t.TempDir(), "RAM": "/dev/shm"} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
@@ -205,8 +206,7 @@ func TestWriteThroughMmapToADirtyPageSpoilsTheCopy(t *testing.T) {
 			m.check(err)
 			defer func() { m.check(os.RemoveAll(m.root)) }()
 			m.addBase("/a")
-			snapshot := m.snapshotOf(m.volume("pv", "/a", "d", "wal-index"))
-			snapshot.Snapshot.WhileInUse = task.CopyAnyway
+			source := m.volume("pv", "/a", "d", "wal-index")
 			m.mountInPod("/a/d")
 			file, err := os.OpenFile(m.at("/a/d/wal-index"), os.O_RDWR, 0)
 			m.check(err)
@@ -217,9 +217,26 @@ func TestWriteThroughMmapToADirtyPageSpoilsTheCopy(t *testing.T) {
 
 			page[0]++
 			m.before("copy to", func() { page[0]++ })
-			equal(t, "method", m.do(snapshot).Held[0].Taken.Method, task.CopiedInUse)
+			test(m, source)
 		})
 	}
+}
+
+func TestWriteThroughMmapToADirtyPageSpoilsTheSnapshot(t *testing.T) {
+	withMappedVolume(t, func(m *machine, source *task.Location) {
+		snapshot := m.snapshotOf(source)
+		snapshot.Snapshot.WhileInUse = task.CopyAnyway
+		equal(m, "method", m.do(snapshot).Held[0].Taken.Method, task.CopiedInUse)
+	})
+}
+
+func TestWriteThroughMmapToADirtyPageSpoilsTheClone(t *testing.T) {
+	withMappedVolume(t, func(m *machine, source *task.Location) {
+		copying := m.reserved(m.cloneOf(source, "copy", "copy"))
+		copying.Copy.From.InUse = true
+		m.fails(copying, task.InUse)
+		m.do(copying)
+	})
 }
 
 // mountInPod gives a process of the node the directory as a mount.

@@ -131,6 +131,8 @@ type Source struct {
 	Directory string `json:"directory,omitempty"`
 	// MayChange lets the Final pass of a clone or an import count though the source changed meanwhile. Otherwise that fails with InUse.
 	MayChange bool `json:"mayChange,omitempty"`
+	// InUse says that a pod has the source. Where a write through mmap may leave the ctime alone, its content is then compared too.
+	InUse bool `json:"inUse,omitempty"`
 }
 
 func (s *Source) needs() needs {

@@ -104,6 +104,11 @@ func TestCloneOfAQuietVolumeNeedsNoRoomOnItsDisk(t *testing.T) {
 		db.idle = true
 		db.expectInstant(w.dirOf(w.awaitBound("copy", 2*time.Minute)))
 		w.awaitNoInstant()
+		for _, helper := range w.helpers {
+			if pass := requestOf(helper).Tasks[0].Copy; pass != nil && pass.From != nil && !pass.From.InUse {
+				t.Errorf("helper %s was not told that a pod has its source", helper.Name)
+			}
+		}
 	})
 }
 

@@ -13,8 +13,5 @@ const (
 // ReasonWaitingForHelper is that of an event on a claim or a PV whose helper takes its time, with no sign of trouble.
 const ReasonWaitingForHelper = "WaitingForHelper"
 
-// Reasons of events on a claim that is filled from a source.
-const (
-	ReasonCopying     = "Copying"
-	ReasonSourceInUse = "SourceInUse"
-)
+// ReasonCopying is that of an event on a claim that is filled from a source.
+const ReasonCopying = "Copying"

@@ -45,7 +45,8 @@ func (s *Source) String() string {
 }
 
 func (s *Source) tree() transfer.Source {
-	return transfer.Source{Node: s.Node.Name, Source: task.Source{Volume: &task.Held{Location: s.Location}, MayChange: s.CopiedInUse}}
+	from := task.Source{Volume: &task.Held{Location: s.Location}, MayChange: s.CopiedInUse, InUse: s.whyUnsaved != nil}
+	return transfer.Source{Node: s.Node.Name, Source: from}
 }
 
 // SourceName returns the claim that this one is a clone of, or "".
