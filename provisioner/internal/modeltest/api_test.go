@@ -5,11 +5,13 @@ package modeltest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +22,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
 var errUnreachable = errors.New("connection refused")
@@ -117,9 +121,21 @@ type connection struct {
 	away atomic.Bool
 	// refusesVolumes is an admission policy that lets no PV be created.
 	refusesVolumes atomic.Bool
+	// refusesCgroups is one that lets no pod mount the node's cgroups.
+	refusesCgroups atomic.Bool
 	// lag delays the watches of claims and PVs, so that the caches are behind.
 	lag      atomic.Int64
 	requests atomic.Int64
+}
+
+func (c *connection) isDenied(action clienttesting.Action) bool {
+	if c.refusesCgroups.Load() && action.Matches("create", "pods") {
+		pod, isPod := action.(clienttesting.CreateAction).GetObject().(*v1.Pod)
+		return isPod && slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool {
+			return volume.HostPath != nil && volume.HostPath.Path == task.CgroupMount().Host
+		})
+	}
+	return c.refusesVolumes.Load() && action.Matches("create", "persistentvolumes")
 }
 
 func (s *apiServer) connect() *connection {
@@ -130,7 +146,7 @@ func (s *apiServer) connect() *connection {
 			return true, nil, errUnreachable
 		}
 		c.requests.Add(1)
-		if c.refusesVolumes.Load() && action.Matches("create", "persistentvolumes") {
+		if c.isDenied(action) {
 			return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("denied by a policy"))
 		}
 		if action.GetVerb() != "get" && action.GetVerb() != "list" && c.writesLeft.Add(-1) == 0 {

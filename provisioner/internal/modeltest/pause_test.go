@@ -208,3 +208,16 @@ func TestPodThatBeginsToEndDuringTheCopyIsNotPaused(t *testing.T) {
 		}
 	})
 }
+
+// The policy would refuse a thaw too, so that the records would pile up, and the alarm never end.
+func TestHelperThatAPolicyHasRefusedNeedsNoThaw(t *testing.T) {
+	inBusyWorld(t, func(w *snapshotWorld, _ *writer) {
+		w.controller.refusesCgroups.Store(true)
+		w.addSnapshot("nightly", "source", "")
+		w.awaitEvent("nightly", "denied by a policy", time.Minute)
+		w.pass(time.Second)
+		if w.awaitNoPauseRecord(); strings.Contains(w.eventsOn("db"), "may still be paused") {
+			t.Errorf("the pod has the events:\n%s", w.eventsOn("db"))
+		}
+	})
+}

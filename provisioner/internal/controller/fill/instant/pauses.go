@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/klog/v2"
 
+	"github.com/anynode-storage/anynode/helperpod"
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -103,17 +104,24 @@ func (p *pauses) record(ctx context.Context, job dispatch.Job, order Order, pods
 }
 
 // suspectLost is for a job that is about to get a helper. If it has had one, that has vanished or given up.
-func (p *pauses) suspectLost(job dispatch.Job) { p.close(job, false) }
+func (p *pauses) suspectLost(job dispatch.Job) { p.close(job, true) }
 
 func (p *pauses) finished(job dispatch.Finished) {
-	answered := job.Err == nil || errors.As(job.Err, new(*dispatch.FaultError))
-	if record, wasOpen := p.close(job.Job, answered); wasOpen {
+	if record, wasOpen := p.close(job.Job, mayHaveLeftFrozen(job.Err)); wasOpen {
 		p.tell(record.Job, job.Paused)
 	}
 }
 
+// mayHaveLeftFrozen holds unless the job's last helper has answered, or the API server has refused to create it.
+func mayHaveLeftFrozen(err error) bool {
+	if start, ok := errors.AsType[*helperpod.StartError](err); ok {
+		return start.Stage != helperpod.StageAPIServer
+	}
+	return err != nil && !errors.As(err, new(*dispatch.FaultError))
+}
+
 // close hands the job's record to the loop.
-func (p *pauses) close(job dispatch.Job, answered bool) (record entry, wasOpen bool) {
+func (p *pauses) close(job dispatch.Job, needsThaw bool) (record entry, wasOpen bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := jobKey{job.Node, job.Key}
@@ -121,7 +129,7 @@ func (p *pauses) close(job dispatch.Job, answered bool) (record entry, wasOpen b
 		return record, false
 	}
 	delete(p.open, key)
-	if !answered {
+	if needsThaw {
 		p.unthawed[record.ID] = record
 	}
 	p.loop.Add(record.ID)
