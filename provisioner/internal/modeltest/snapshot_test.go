@@ -221,12 +221,29 @@ func TestDeletedSnapshotWaitsForANodeThatIsGone(t *testing.T) {
 	})
 }
 
-func TestCloneThatWaitsForAPodSaysThatItIsNoCopy(t *testing.T) {
+func TestCloneThatWaitsForAPodSaysSoAndKeepsTheDataOfItsDeletedSource(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
-		w.addSource()
-		w.addClaim("backup", plainClass, cloning("source"))
-		w.awaitEvent("backup", "Normal: Nothing has been copied from claim source yet", 5*time.Second)
+		source := w.addSource()
+		for _, clone := range []string{"renamed", "unwanted"} {
+			w.addClaim(clone, plainClass, cloning("source"))
+			w.awaitEvent(clone, "Normal: Nothing has been copied from claim source yet", 5*time.Second)
+		}
 		w.deleteClaim("source")
+		w.awaitEvent(source.Name, "[StillWanted]", time.Minute)
+		if w.pass(time.Minute); strings.Contains(w.eventsOn("renamed"), "Warning") {
+			t.Errorf("the clone has the events:\n%s", w.eventsOn("renamed"))
+		}
+		w.editClaim("renamed", on("n1"))
+		w.expectCopy("renamed")
+		w.deleteClaim("unwanted")
+		w.awaitGone(source, 3*time.Minute)
+	})
+}
+
+func TestCloneOfAClaimThatIsGoneGivesAWayOut(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.schedulerPaused = true
+		w.addClaim("backup", plainClass, cloning("source"))
 		w.awaitEvent("backup", "Warning: Cannot clone claim source", 5*time.Second)
 		w.editClaim("backup", on("n1"))
 		if w.pass(time.Minute); w.claim("backup").Spec.VolumeName != "" || strings.Count(w.eventsOn("backup"), "without dataSource") < 2 {

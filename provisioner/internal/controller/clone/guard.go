@@ -4,16 +4,14 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 )
 
-// Guard keeps a released volume until the clones of it that a pod has asked for are made. A finalizer on the claim
-// cannot do that alone: a claim that is being deleted takes no new one, and another may go before its copy begins.
+// Guard keeps a released volume until its clones are made, also those that no pod uses yet: their owner may take them for copies.
+// A finalizer on the claim cannot do that alone: a claim that is being deleted takes no new one, and another may go before its copy begins.
 type Guard struct{ Cluster *cluster.Cluster }
 
 // Check says why the PV's data must stay.
@@ -23,7 +21,8 @@ func (g Guard) Check(_ context.Context, pv *v1.PersistentVolume) error {
 		return nil
 	}
 	for _, claim := range g.Cluster.ClaimsIn(ref.Namespace) {
-		if SourceName(claim) != ref.Name || !g.isDue(claim) {
+		isDue := claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil
+		if SourceName(claim) != ref.Name || !isDue {
 			continue
 		}
 		if meant := g.Cluster.VolumeAt(cache.NewObjectName(ref.Namespace, ref.Name), claim.CreationTimestamp); meant != nil && meant.Name == pv.Name {
@@ -32,12 +31,4 @@ func (g Guard) Check(_ context.Context, pv *v1.PersistentVolume) error {
 		}
 	}
 	return nil
-}
-
-// isDue also counts a clone that is between two nodes, by its pod.
-func (g Guard) isDue(claim *v1.PersistentVolumeClaim) bool {
-	if claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil {
-		return false
-	}
-	return metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnSelectedNode) || len(g.Cluster.PodsAwaiting(claim)) > 0
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // Notices tells a clone that waits for a pod that it is no copy yet. No provisioner is asked
-// about such a claim, so without this it would pass for a backup until its source is gone.
+// about such a claim, so without this it would pass for a backup.
 type Notices struct {
 	inventories cluster.Inventories
 	events      record.EventRecorder
@@ -50,13 +50,13 @@ func NewNotices(inventories cluster.Inventories, events record.EventRecorder) (*
 func (n *Notices) Run(ctx context.Context) { n.loop.Run(ctx, 1) }
 
 func (n *Notices) tell(_ context.Context, name cache.ObjectName) error {
-	claims := n.inventories.Cluster.Claims.Lister().PersistentVolumeClaims(name.Namespace)
-	clone, _ := claims.Get(name.Name) // It is nil if it is gone.
+	clone := n.inventories.Cluster.Claim(name)
 	if clone == nil || !n.waitsForPod(clone) {
 		return nil
 	}
-	if source, _ := claims.Get(SourceName(clone)); source == nil {
-		n.events.Eventf(clone, v1.EventTypeWarning, names.ReasonSourceGone, "Cannot clone claim %s: %v", SourceName(clone), errSourceGone(clone))
+	source := cache.NewObjectName(clone.Namespace, SourceName(clone))
+	if n.inventories.Cluster.Claim(source) == nil && n.inventories.Cluster.VolumeAt(source, clone.CreationTimestamp) == nil {
+		n.events.Eventf(clone, v1.EventTypeWarning, names.ReasonSourceGone, "Cannot clone claim %s: %v", source.Name, errSourceGone(clone))
 	} else {
 		n.events.Eventf(clone, v1.EventTypeNormal, names.ReasonNothingCopied, "Nothing has been copied from claim %s yet: the copy is made "+
 			"when a pod first uses this claim. To save the data as it is now, take a VolumeSnapshot", source.Name)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
@@ -136,10 +137,16 @@ func sourceGone(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 		return one(snapshotCRDsMissing())
 	case snapshot.NamedBy(claim) != "" && w.Saw(view.Snapshots) && w.snapshots[key{claim.Namespace, source.Name}] == nil:
 		f = f.fix(kubectl.Run("If the snapshot's data is still on a disk, this says how to get it back:", "anynode", "snapshots"))
-	case source.Kind == "PersistentVolumeClaim" && w.claim(claim.Namespace, source.Name) == nil:
+	case source.Kind == "PersistentVolumeClaim" && w.hasLostSourceClaim(claim):
 		f = f.fix(kubectl.Run("If the source was deleted and its volume kept, bring it back:", "anynode", "undelete", "-n", claim.Namespace).For(source.Name))
 	default:
 		return nil
 	}
 	return one(f.fix(kubectl.Say("If the claim comes from a backup, create it again without dataSource and dataSourceRef, and restore its files.")))
+}
+
+// hasLostSourceClaim does not hold while the volume of the deleted claim is kept for the clone.
+func (w *world) hasLostSourceClaim(clone *v1.PersistentVolumeClaim) bool {
+	source := cache.NewObjectName(clone.Namespace, clone.Spec.DataSource.Name)
+	return w.objects.Claim(source) == nil && w.objects.VolumeAt(source, clone.CreationTimestamp) == nil
 }

@@ -145,6 +145,12 @@ func TestCopiesThatWaitForAPod(t *testing.T) {
 		{"a clone is no backup yet", func(s stage) { s.snapshot().Status.ReadyToUse = new(true); s.copyOf("PersistentVolumeClaim", "data") },
 			[]Cause{NoPodYet}, []string{"Nothing has been copied"}},
 		{"its source is gone", func(s stage) { s.copyOf("PersistentVolumeClaim", "data") }, []Cause{SourceGone}, []string{"undelete", "without dataSource"}},
+		{"its source's volume is kept for it", func(s stage) {
+			s.copyOf("PersistentVolumeClaim", "data")
+			pv := s.pv("pv-data", "local", "a")
+			pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: "shop", Name: "data", UID: "uid-data"}
+			pv.Status = v1.PersistentVolumeStatus{Phase: v1.VolumeReleased, LastPhaseTransitionTime: new(metav1.Unix(1, 0))}
+		}, []Cause{NoPodYet}, nil},
 		{"its snapshot is there", func(s stage) { s.snapshot().Status.ReadyToUse = new(true); s.copyOf(snapshot.Kind, "s") }, []Cause{NoPodYet}, nil},
 		{"its snapshot is gone", func(s stage) { s.copyOf(snapshot.Kind, "s") }, []Cause{SourceGone}, []string{"anynode snapshots"}},
 		{"its snapshot may not be seen", func(s stage) { s.copyOf(snapshot.Kind, "s"); s.Unseen = []view.Part{view.Snapshots} }, []Cause{NoPodYet}, nil},
