@@ -15,7 +15,7 @@ import (
 func (s *session) movesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "moves",
-		Short:             "List the moves and imports, and why each waits",
+		Short:             "List moves, imports, rollbacks and undeletes, and why each waits",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {

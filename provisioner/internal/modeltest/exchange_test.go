@@ -3,6 +3,7 @@
 package modeltest
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -13,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
@@ -121,6 +123,31 @@ func TestExchangeIsUndoneIfNobodyStopsThePods(t *testing.T) {
 			t.Errorf("the app has %s after %d starts, with %d PVs", w.life, w.app.starts, len(w.volumes()))
 		}
 		w.expectEveryLifeKept()
+	})
+}
+
+func TestDisplacedDataOutlastsANodeThatIsLostRightAfterTheCommit(t *testing.T) {
+	inMoveWorld(t, 1, func(plain *world) {
+		w := plain.withExchanges(keepingClass, 1, false)
+		w.remakeClaims("n2")
+		w.stopApp()
+		life, request := w.life, w.undeleteRequest()
+		c := w.run(request)
+		w.await(time.Minute, func() error {
+			entry, err := journal.Open[struct{}](w.admin, helperNamespace, "exchange").Get(t.Context(), request.ID)
+			return errors.Join(err, complain(entry.Phase != move.Switching, "the job is in %s", entry.Phase))
+		})
+		w.deleteNode("n1")
+		w.pass(gracePeriod + time.Minute)
+		if !volume.IsParked(w.volume(request.Holder())) {
+			t.Fatal("a claim that may yet get its data has been given up")
+		}
+		w.life = ""
+		w.deleteClaim("db-0")
+		_ = w.awaitEnd(c)
+		if displaced := w.volume(request.Pairs[0].Spare); !kept.Waits(displaced) || w.lifeOf(displaced) != life {
+			t.Errorf("the data that the claim had is not kept as %v", displaced)
+		}
 	})
 }
 

@@ -52,7 +52,7 @@ type Exchanger struct {
 // New starts to collect work, which Run does.
 func New(config Config) (*Exchanger, error) {
 	e := &Exchanger{config: config, cluster: config.Filler.Inventories.Cluster}
-	e.journal = journal.Open[plan](e.cluster.Client, config.Namespace, "exchange")
+	e.journal = journal.Open[plan](e.cluster.Client, config.Namespace, exchange.JournalKind)
 	e.runner = jobs.NewRunner(config.Jobs, e.journal, func(stored *jobs.Job[plan]) *job {
 		return &job{Job: stored, exchanger: e, cluster: e.cluster, fill: config.Filler}
 	})
@@ -112,7 +112,7 @@ func (e *Exchanger) start(ctx context.Context, cached exchange.Request) error {
 		return e.report(ctx, *request, fmt.Sprintf("its journal, ConfigMap %s/%s, is gone, and with it how far it had got; "+
 			"see docs/how-to/moving.md#if-a-journal-is-lost", e.config.Namespace, e.journal.Name(request.ID)))
 	}
-	entry := journal.Entry[plan]{ID: request.ID, Job: plan{Request: *request}}
+	entry := journal.Entry[plan]{ID: request.ID, Job: plan{Summary: exchange.Summary{Request: *request}}}
 	entry.Enter(move.Checking)
 	_, err = e.journal.Save(ctx, entry)
 	return err

@@ -81,10 +81,8 @@ func (j *job) whyCancelled() string {
 	}
 	request := e.Job.Request
 	for _, pair := range request.Pairs {
-		claim := j.cluster.Claim(cache.NewObjectName(request.Namespace, pair.Claim))
-		isDeleted := claim == nil || claim.UID != pair.ClaimUID || claim.DeletionTimestamp != nil
 		// Checking reads the claim live.
-		if isDeleted && e.Phase != move.Checking {
+		if j.isClaimDeleted(pair) && e.Phase != move.Checking {
 			return "claim " + pair.Claim + " was deleted"
 		}
 	}
@@ -97,10 +95,15 @@ func (j *job) whyCancelled() string {
 	return ""
 }
 
+func (j *job) isClaimDeleted(pair exchange.Pair) bool {
+	claim := j.cluster.Claim(cache.NewObjectName(j.Entry().Job.Request.Namespace, pair.Claim))
+	return claim == nil || claim.UID != pair.ClaimUID || claim.DeletionTimestamp != nil
+}
+
 // TellWaiting implements jobs.Worker.
 func (j *job) TellWaiting(eventType, cause string) {
 	if cause != "" {
-		j.tell(eventType, names.ReasonExchangeWaiting, "The %s waits: %s", j.what(), cause)
+		j.tell(eventType, names.ReasonExchangeWaiting, "The %s waits: %s", j.Entry().Job.Command(), cause)
 	}
 }
 
@@ -114,13 +117,6 @@ func (j *job) Nodes() (nodes []string) {
 
 // Close implements jobs.Worker. A job that has lost its journal leaves a request without an outcome.
 func (j *job) Close() { j.exchanger.requests.Add(j.Entry().Job.Request.Holder()) }
-
-func (j *job) what() string {
-	if j.Entry().Job.Request.Pairs[0].Snapshot != "" {
-		return "rollback"
-	}
-	return "undelete"
-}
 
 func (j *job) attempt() task.Attempt { return task.Attempt{Job: j.ID, Number: 1} }
 

@@ -15,7 +15,7 @@ import (
 
 // plan is what the journal holds. It goes through a move's phases, without Finishing.
 type plan struct {
-	Request exchange.Request `json:"request"`
+	exchange.Summary
 	// Trades has an entry for each pair of the request, from the end of Checking on.
 	Trades []trade `json:"trades,omitempty"`
 	// ParkedAt is set before the first PV is replaced.
@@ -24,8 +24,6 @@ type plan struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// Settled is set once both directories are plain volumes under their new names. Another job may then take them.
 	Settled bool `json:"settled,omitempty"`
-	// Reason says why the job was undone.
-	Reason string `json:"reason,omitempty"`
 }
 
 // trade is the two directories of one claim, by the names that they had at the start.

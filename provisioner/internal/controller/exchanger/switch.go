@@ -71,7 +71,7 @@ func (p *plan) learnDisks(fenced []switcher.Volume) {
 // switchOver needs only the nodes that the pods will need, so that the other cannot keep them down.
 func (j *job) switchOver(ctx context.Context) error {
 	trades := j.Entry().Job.Trades
-	if err := loop.Each(trades, func(i int, t trade) error { return j.rename(ctx, i, t.Spare, t.Present.PV.Name, false) }); err != nil {
+	if err := loop.Each(trades, func(i int, t trade) error { return j.renameSpare(ctx, i, t) }); err != nil {
 		return err
 	}
 	targets := make([]switcher.Target, len(trades))
@@ -103,6 +103,19 @@ func (j *job) switchOver(ctx context.Context) error {
 	return j.Enter(ctx, move.Moved, nil)
 }
 
+// renameSpare waits for a node or a disk that is gone, until the claim is deleted too. Only then does the displaced data get its PV.
+func (j *job) renameSpare(ctx context.Context, i int, t trade) error {
+	e := j.Entry()
+	err := j.rename(ctx, i, t.Spare, t.Present.PV.Name, false)
+	switch {
+	case !j.fill.GracePeriodExpired(err, e.Since):
+		return err
+	case j.isClaimDeleted(e.Job.Request.Pairs[i]):
+		return nil
+	}
+	return fmt.Errorf("%w; if it is gone for good, delete the claim, and then undelete PV %s, which gets the data that the claim had", err, t.Spare.PV.Name)
+}
+
 // describeDisplaced makes the spare PV that of the data which the claim had.
 func (j *job) describeDisplaced(pv *v1.PersistentVolume, i int) {
 	present := j.Entry().Job.Trades[i].Present
@@ -132,7 +145,7 @@ func (j *job) finish(ctx context.Context) error {
 	for i, t := range p.Trades {
 		j.fill.Events.Eventf(j.claim(i), v1.EventTypeNormal, names.ReasonExchanged,
 			"The %s gave the claim %s on node %s. Its former data is kept as PV %s, until it is purged",
-			j.what(), path.Join(t.Spare.Directory.Base, t.Spare.Directory.Dir), t.Spare.Node, t.Spare.PV.Name)
+			j.Entry().Job.Command(), path.Join(t.Spare.Directory.Base, t.Spare.Directory.Dir), t.Spare.Node, t.Spare.PV.Name)
 	}
 	return jobs.ErrDone
 }

@@ -28,7 +28,7 @@ func (j *job) undo(ctx context.Context) error {
 	if err := j.Enter(ctx, move.Undone, nil); err != nil {
 		return err
 	}
-	j.tell(v1.EventTypeWarning, names.ReasonExchangeUndone, "The %s was undone, and the claim has its data as before: %s", j.what(), j.Entry().Job.Reason)
+	j.tell(v1.EventTypeWarning, names.ReasonExchangeUndone, "The %s was undone, and the claim has its data as before: %s", j.Entry().Job.Command(), j.Entry().Job.Reason)
 	return nil
 }
 

@@ -37,7 +37,7 @@ func CheckFree(pv *v1.PersistentVolume, job string) error {
 	case pv.DeletionTimestamp != nil:
 		return fmt.Errorf("PV %s is being deleted", pv.Name)
 	case volume.IsMoving(pv) && pv.Annotations[names.Moving] != job:
-		return fmt.Errorf("PV %s is held by a move, a rollback or an undelete; wait until that has ended, or see: kubectl anynode moves", pv.Name)
+		return fmt.Errorf("PV %s is held by a move, a rollback or an undelete; wait until that has ended, or see: kubectl anynode moves -A", pv.Name)
 	}
 	return nil
 }

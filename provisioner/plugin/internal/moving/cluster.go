@@ -18,6 +18,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
 )
 
@@ -27,6 +28,8 @@ type Cluster struct {
 	Install install.Install
 	Moves   journal.Journal[move.Job]
 	Imports journal.Journal[move.Import]
+	// Exchanges are the rollbacks and the undeletes. They are only read.
+	Exchanges journal.Journal[exchange.Summary]
 }
 
 // New fails if there is no controller to do the work.
@@ -35,7 +38,10 @@ func New(client kubernetes.Interface, installed install.Install) (*Cluster, erro
 		return nil, errors.New("anynode's controller, which does the copying, was not found; install it, or correct --install-namespace")
 	}
 	namespace := installed.Deployment.Namespace
-	return &Cluster{Client: client, Install: installed, Moves: move.Journal(client, namespace), Imports: move.Imports(client, namespace)}, nil
+	return &Cluster{
+		Client: client, Install: installed, Moves: move.Journal(client, namespace), Imports: move.Imports(client, namespace),
+		Exchanges: journal.Open[exchange.Summary](client, namespace, exchange.JournalKind),
+	}, nil
 }
 
 // World reads the view that a plan is made from.

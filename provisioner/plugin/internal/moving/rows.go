@@ -14,12 +14,13 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 )
 
-// Row is a move or an import, as it is shown.
+// Row is a job, as it is shown.
 type Row struct {
 	ID string `json:"id"`
-	// Kind is move or import.
+	// Kind is move, import, rollback or undelete.
 	Kind      string   `json:"kind"`
 	Namespace string   `json:"namespace"`
 	Claims    []string `json:"claims"`
@@ -54,10 +55,27 @@ func ImportRow(e move.ImportEntry) Row {
 	}
 }
 
+// exchangeRow shows a rollback or an undelete, as coming from its snapshot or its kept PVs.
+func exchangeRow(e journal.Entry[exchange.Summary]) Row {
+	request := e.Job.Request
+	sources := make([]string, len(request.Pairs))
+	for i, pair := range request.Pairs {
+		sources[i] = "pv/" + pair.Spare
+		if pair.Snapshot != "" {
+			sources[i] = "snapshot/" + pair.Snapshot
+		}
+	}
+	return Row{
+		ID: e.ID, Kind: e.Job.Command(), Namespace: request.Namespace, Claims: request.Claims(),
+		From: strings.Join(sources, ","), Status: e.Status, Reason: e.Job.Reason,
+	}
+}
+
 // Rows returns the jobs of a namespace, or of all for "". If a journal is unreadable, the others come with the error.
 func (c *Cluster) Rows(ctx context.Context, namespace string) ([]Row, error) {
 	moves, movesErr := c.Moves.List(ctx)
 	imports, importsErr := c.Imports.List(ctx)
+	exchanges, exchangesErr := c.Exchanges.List(ctx)
 	rows := []Row{}
 	for _, e := range moves {
 		if !isTakenAlong(e, moves) {
@@ -67,7 +85,11 @@ func (c *Cluster) Rows(ctx context.Context, namespace string) ([]Row, error) {
 	for _, e := range imports {
 		rows = append(rows, ImportRow(e))
 	}
-	return slices.DeleteFunc(rows, func(r Row) bool { return namespace != "" && r.Namespace != namespace }), errors.Join(movesErr, importsErr)
+	for _, e := range exchanges {
+		rows = append(rows, exchangeRow(e))
+	}
+	rows = slices.DeleteFunc(rows, func(r Row) bool { return namespace != "" && r.Namespace != namespace })
+	return rows, errors.Join(movesErr, importsErr, exchangesErr)
 }
 
 // ExpectedPause is empty while it is not known.

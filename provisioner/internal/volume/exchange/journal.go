@@ -1,0 +1,21 @@
+package exchange
+
+import "slices"
+
+// JournalKind is the kind of the journals of rollbacks and undeletes.
+const JournalKind = "exchange"
+
+// Summary is the part of such a journal that the plugin reads.
+type Summary struct {
+	Request Request `json:"request"`
+	// Reason says why the job was undone.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Command is "rollback" or "undelete".
+func (s Summary) Command() string {
+	if slices.ContainsFunc(s.Request.Pairs, func(pair Pair) bool { return pair.Snapshot != "" }) {
+		return "rollback"
+	}
+	return "undelete"
+}
