@@ -161,18 +161,24 @@ func (s *session) awaitSnapshots(ctx context.Context, cluster *moving.Cluster, e
 	if err != nil {
 		return err
 	}
+	// No snapshot sets out if the evacuation has been cancelled meanwhile.
+	e.Node = world.Node(e.Node.Name)
+	if e.Node == nil || !e.IsBegun() {
+		return nil
+	}
 	return s.poll(ctx, func() (rows []moving.Row, done bool, err error) {
-		rows, err = cluster.SendSnapshots(ctx, s.snapshots, world, e)
+		rows, err = cluster.LeavingSnapshots(ctx, s.snapshots, world, e)
 		return rows, err == nil && len(rows) == 0, err
 	})
 }
 
 func (s *session) awaitOldCopies(ctx context.Context, cluster *moving.Cluster, e moving.Evacuation) error {
+	wasThere := func(v move.Volume) bool { return e.Covers(path.Join(v.Source.Base, v.Source.Dir)) }
 	return s.poll(ctx, func() (rows []moving.Row, done bool, err error) {
 		entries, err := cluster.Moves.List(ctx)
 		for _, entry := range entries {
-			if entry.Phase == move.Moved && entry.Job.From == e.Node.Name &&
-				slices.ContainsFunc(entry.Job.Volumes, func(v move.Volume) bool { return e.Covers(path.Join(v.Source.Base, v.Source.Dir)) }) {
+			hasLeftNode := entry.Phase == move.Moved && entry.Job.From == e.Node.Name
+			if hasLeftNode && slices.ContainsFunc(entry.Job.Volumes, wasThere) {
 				rows = append(rows, moving.MoveRow(entry))
 			}
 		}

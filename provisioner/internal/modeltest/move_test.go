@@ -56,6 +56,13 @@ func (w *world) setEvacuating(name string, evacuating bool) {
 	})
 }
 
+func (w *world) evacuateDrive(name, path string) {
+	w.note("%s on node %s is evacuated", path, name)
+	w.step(func() {
+		w.editNode(name, func(node *v1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.EvacuatePaths, path) })
+	})
+}
+
 func (w *world) moves() []move.Entry {
 	entries, err := move.Journal(w.admin, helperNamespace).List(w.t.Context())
 	w.must(err)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
 )
@@ -72,6 +73,24 @@ func TestSnapshotFollowsItsClaimOffAnEvacuatedNodeWheneverTheControllerDies(t *t
 			})
 		})
 	}
+}
+
+func TestSnapshotFollowsItsClaimOffAnEvacuatedDriveUnasked(t *testing.T) {
+	inSnapshotWorld(t, func(w *snapshotWorld) {
+		db := w.startApp("db", poolClass, "n1", 1)
+		w.addSnapshotClass("live", snapshot.Delete, "copy")
+		w.addSnapshot("nightly", "db-0", "live")
+		w.awaitSnapshot("nightly")
+		drive := w.stored().Base
+		w.ask("db-0", move.Request{To: "n1"})
+		w.awaitStarts(db, 2, time.Minute)
+		if w.pass(30 * time.Second); w.stored().Base != drive {
+			t.Fatal("the snapshot has left a drive that is not being evacuated")
+		}
+		w.evacuateDrive("n1", drive)
+		w.await(time.Minute, func() error { return complain(w.stored().Base == drive, "the snapshot is still in %s", drive) })
+		w.awaitOnlyOn("n1")
+	})
 }
 
 func TestSnapshotThatCannotCrossSaysWhyAndLeavesNoCopy(t *testing.T) {

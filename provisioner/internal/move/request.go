@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // Request is where an admin wants a volume. The zero value asks for nothing.
@@ -69,6 +70,11 @@ func (r Request) IsMetBy(node, base string) bool {
 // IsEvacuating says whether the node's volumes are to be moved away.
 func IsEvacuating(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, IsEvacuateTaint)
+}
+
+// IsEvacuatingPath says whether a base path is to be emptied, with its node or with its drive.
+func IsEvacuatingPath(node *v1.Node, base string) bool {
+	return IsEvacuating(node) || nodefit.EvacuatedPathAbove(node, base) != ""
 }
 
 // EvacuationTarget is the node that an evacuation of this one moves volumes to, or names.AnyNode.

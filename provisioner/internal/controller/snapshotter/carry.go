@@ -34,7 +34,7 @@ func (s *Snapshotter) destination(content *snapshot.Content, stored snapshot.Sto
 
 func (s *Snapshotter) isEvacuating(place snapshot.Place) bool {
 	node, err := volume.OnlyNode(place.Affinity, s.cluster.AllNodes())
-	return err == nil && move.IsEvacuating(node)
+	return err == nil && move.IsEvacuatingPath(node, place.Base)
 }
 
 func (s *Snapshotter) mustBeCarried(content *snapshot.Content) bool {

@@ -114,7 +114,9 @@ func (s *Snapshotter) watchNodes() error {
 		DeleteFunc: func(any) { s.contentsChanged(s.contents.all()) },
 		UpdateFunc: func(oldObject, newObject any) {
 			before, now := oldObject.(*v1.Node), newObject.(*v1.Node)
-			if move.IsEvacuating(before) != move.IsEvacuating(now) || !maps.Equal(before.Labels, now.Labels) {
+			hasSameDrives := before.Annotations[names.EvacuatePaths] == now.Annotations[names.EvacuatePaths]
+			hasSameEvacuation := hasSameDrives && move.IsEvacuating(before) == move.IsEvacuating(now)
+			if !hasSameEvacuation || !maps.Equal(before.Labels, now.Labels) {
 				s.contentsChanged(s.contents.all())
 			}
 		},

@@ -18,8 +18,8 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-// SendSnapshots asks for the snapshots that can follow their claims to do so, and returns those that are yet to arrive.
-func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world *move.World, e Evacuation) (rows []Row, _ error) {
+// LeavingSnapshots returns the snapshots that can follow their claims, and are yet to arrive.
+func (c *Cluster) LeavingSnapshots(ctx context.Context, api snapshot.Client, world *move.World, e Evacuation) (rows []Row, _ error) {
 	contents, err := api.Contents(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -34,18 +34,10 @@ func (c *Cluster) SendSnapshots(ctx context.Context, api snapshot.Client, world 
 		owner := content.Spec.VolumeSnapshotRef
 		to, found := stored.Destination(world.VolumeOf(cache.NewObjectName(owner.Namespace, stored.Claim)))
 		toNode := world.Node(to.Node)
-		isToOpenNode := toNode != nil && !move.IsEvacuating(toNode)
-		hasWayOut := found && isToOpenNode && !e.has(to)
+		hasWayOut := found && toNode != nil && !move.IsEvacuatingPath(toNode, to.Base)
 		leaves := e.has(stored.Place) && hasWayOut && !stored.IsShared(content, contents)
 		if !leaves && (stored.Spare == nil || !e.has(*stored.Spare)) {
 			continue
-		}
-		// The taint speaks for a whole node. A drive has none.
-		if leaves && e.Path != "" && !metav1.HasAnnotation(content.ObjectMeta, names.FollowClaim) {
-			ask := snapshot.Patch{Annotations: map[string]*string{names.FollowClaim: new("true")}}
-			if err := api.PatchContent(ctx, content, ask); err != nil {
-				return nil, err
-			}
 		}
 		rows = append(rows, Row{
 			ID: content.Name, Namespace: owner.Namespace, Claims: []string{fmt.Sprintf("%s (snapshot %s)", stored.Claim, owner.Name)}, To: to.Node,
