@@ -3,6 +3,7 @@
 package modeltest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
@@ -147,6 +151,41 @@ func TestMoveGoesBackOnRequestAndGivesUpTheLaterWrites(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRequestToGoBackOutlastsTheControllersDeath(t *testing.T) {
+	// The first writes are the helpers that show the old copies, the marks on the PVs, and the journal's next phase.
+	for n := int64(1); n <= 6 && !t.Failed(); n++ {
+		t.Run(fmt.Sprint(n), func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				a, id, _ := w.moveAndWrite()
+				w.scaleDown(a)
+				w.controller.writesLeft.Store(n)
+				w.annotateVolume(a.claims[0], names.MoveBack, id)
+				w.await(2*time.Minute, func() error {
+					(&history{world: w}).reviveController(true)
+					return complain(w.moves()[0].Phase != move.Undone, "the move has not gone back")
+				})
+				w.expectBack(a)
+			})
+		})
+	}
+}
+
+func TestReturnThatIsGivenUpIsNotTriedAgain(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		a, id, _ := w.moveAndWrite()
+		w.controller.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			eviction, isEviction := action.(clienttesting.CreateAction).GetObject().(*policyv1.Eviction)
+			return isEviction && len(eviction.DeleteOptions.DryRun) == 0, nil, errors.New("a webhook refuses all but trials")
+		})
+		w.annotateVolume(a.claims[0], names.MoveBack, id)
+		w.awaitEvent(a.claims[0], "stays on node n2 after all", 3*time.Minute)
+		w.pass(20 * time.Second)
+		if e := w.moves()[0]; e.Phase != move.Moved || e.Job.Return.Number != 1 {
+			t.Errorf("the move is in %s, after %d tries to go back", e.Phase, e.Job.Return.Number)
+		}
+	})
 }
 
 func TestTargetThatStopsRightAfterTheLastPass(t *testing.T) {

@@ -69,6 +69,59 @@ func TestReplicasLeaveOneAtATimeFromWhicheverNode(t *testing.T) {
 	})
 }
 
+func TestReplicaThatAMoveHasBrokenHoldsUpTheNext(t *testing.T) {
+	for wereReady, wantDown := range map[bool]int{true: 1, false: 2} {
+		inMoveWorld(t, 1, func(w *world) {
+			var replicas []*app
+			for _, name := range []string{"db0", "db1"} {
+				a := w.startWorkload(name, plainClass, "n1", 1, workload{replicaOf: "db"})
+				a.workload.isHeldBack = true
+				if !wereReady {
+					w.editPod(a, func(pod *v1.Pod) { pod.Status.Conditions = nil })
+				}
+				replicas = append(replicas, a)
+			}
+			w.setEvacuating("n1", true)
+			w.pass(move.PodPatience + time.Minute)
+			if down := w.downOf(replicas); len(down) != wantDown {
+				t.Fatalf("%v are down, of replicas that were ready: %v", down, wereReady)
+			}
+			replicas[0].workload.isHeldBack, replicas[1].workload.isHeldBack = false, false
+			w.evacuateAll(replicas, func([]string) {})
+		})
+	}
+}
+
+func TestPodWhoseTargetHasDiedMovesAgainBeforeAnyOtherStops(t *testing.T) {
+	for name, how := range map[string]workload{"a replica": {replicaOf: "db"}, "another workload": {}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				w.kill()
+				w.extraFlags = []string{"--move-parallel=1"}
+				w.startController()
+				apps := []*app{w.startWorkload("db0", plainClass, "n1", 2, how), w.startWorkload("db1", plainClass, "n1", 2, how)}
+				apps[0].lingers, apps[1].lingers = 5*time.Second, 5*time.Second
+				w.setEvacuating("n1", true)
+				w.awaitPhase(move.Stopping, "")
+				w.copiesPaused = true
+				w.awaitPhase(move.Finishing, "")
+				for _, e := range w.moves() {
+					if e.Phase == move.Finishing {
+						w.setTaints(e.Job.To, v1.TaintNodeUnreachable)
+					}
+				}
+				w.pass(2 * time.Second)
+				w.copiesPaused = false
+				w.evacuateAll(apps, func(down []string) {
+					if len(down) > 1 {
+						t.Fatalf("%v are down together", down)
+					}
+				})
+			})
+		})
+	}
+}
+
 func TestClaimsThatCannotMoveHoldUpNoOther(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.kill()
@@ -76,9 +129,7 @@ func TestClaimsThatCannotMoveHoldUpNoOther(t *testing.T) {
 		w.startController()
 		guarded, unreadable := w.startApp("guarded", plainClass, "n1", 1), w.startWorkload("unreadable", plainClass, "n1", 1, workload{replicaOf: "db"})
 		w.editPod(guarded, func(pod *v1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, budgeted, "yes") })
-		w.step(func() {
-			w.editNode("n1", func(node *v1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.EvacuatePaths, basePaths[0]) })
-		})
+		w.evacuateDrive("n1", basePaths[0])
 		free := w.startWorkload("free", retainClass, "n1", 1, workload{replicaOf: "db"})
 		w.setDisk("n1", basePaths[0], failing)
 		w.ask(guarded.claims[0], move.Request{To: "n2"})
@@ -91,7 +142,11 @@ func TestClaimsThatCannotMoveHoldUpNoOther(t *testing.T) {
 }
 
 func TestIdleClaimsOfANamespaceLeaveOneByOne(t *testing.T) {
-	inMoveWorld(t, 1, func(w *world) {
+	inWorld(t, 1, func(w *world) {
+		w.kill()
+		// Each second of the model costs time for every claim, so hundreds leave in as many rounds as a few dozen.
+		w.extraFlags = []string{"--move-grace-period=10s", fmt.Sprint("--move-parallel=", max(4, *idleClaims/6))}
+		w.startController()
 		// This app has no pod and no workload. It is here to have its claims' data judged wherever that goes.
 		idle := &app{name: "idle", stopped: true, acknowledged: 1}
 		w.apps = append(w.apps, idle)
@@ -107,7 +162,7 @@ func TestIdleClaimsOfANamespaceLeaveOneByOne(t *testing.T) {
 		w.pass(3 * time.Second)
 		w.await(time.Duration(*idleClaims)*10*time.Second, func() error {
 			// Reading hundreds of journals each second would be most of the test's time.
-			w.pass(time.Duration(*idleClaims/10) * time.Second)
+			w.pass(5 * time.Second)
 			moves := w.moves()
 			if i := slices.IndexFunc(moves, func(e move.Entry) bool { return len(e.Job.Volumes) > 1 }); i >= 0 {
 				t.Fatalf("%s move as one", moves[i].Job)

@@ -210,13 +210,54 @@ func TestBlockedMoveListsNoPodsOfTheWholeCluster(t *testing.T) {
 
 func TestNoNewVolumeLandsOnADriveThatIsBeingEvacuated(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
-		w.step(func() {
-			w.editNode("n1", func(node *v1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, names.EvacuatePaths, basePaths[0]) })
-		})
+		w.evacuateDrive("n1", basePaths[0])
 		for _, pv := range w.startApp("db", poolClass, "n1", 3).first {
 			if strings.HasPrefix(pv.Spec.Local.Path, basePaths[0]) {
 				t.Errorf("%s is in %s", pv.Name, pv.Spec.Local.Path)
 			}
 		}
+	})
+}
+
+func TestMoveUnderWayLandsOnNoDriveThatIsBeingEvacuated(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a := w.startApp("db", poolClass, "n1", 1)
+		w.copiesPaused = true
+		w.ask(a.claims[0], move.Request{To: "n2"})
+		w.pass(10 * time.Second)
+		reserved := w.moves()[0].Job.Volumes[0].Target.Base
+		w.evacuateDrive("n2", reserved)
+		w.copiesPaused = false
+		w.awaitMovesEnded()
+		w.expectMoved(a, "n2")
+		if pv := w.volumesOf(a)[0]; pv.Annotations[names.BasePath] == reserved {
+			t.Errorf("%s is in %s", pv.Name, reserved)
+		}
+	})
+}
+
+func TestFenceThatFailsIsTriedAgainIfThePodCannotReturn(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a := w.startApp("db", plainClass, "n1", 1)
+		a.lingers = 5 * time.Second
+		w.setEvacuating("n1", true)
+		w.awaitPhase(move.Stopping, "")
+		w.setDisk("n1", basePaths[0], failing)
+		w.pass(2 * time.Minute)
+		w.setDisk("n1", basePaths[0], healthy)
+		w.awaitStarts(a, 2, time.Minute)
+		w.awaitMovesEnded()
+		w.expectMoved(a, "n2")
+	})
+}
+
+func TestRequestForAnotherDriveDoesNotBringAMovedPodBack(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a := w.startApp("db", plainClass, "n1", 2)
+		w.ask(a.claims[1], move.Request{To: "n1"})
+		w.awaitPhase(move.Checking, "there already")
+		w.ask(a.claims[0], move.Request{To: "n2"})
+		w.awaitMovesEnded()
+		w.expectMoved(a, "n2")
 	})
 }

@@ -71,12 +71,20 @@ func (g *Group) budgetRemedy(pod *Pod) string {
 	return "Add a replica, or loosen the budget"
 }
 
+// Controller names the pod's controller as Workloads does, or is empty.
+func (p *Pod) Controller() string {
+	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
+		return fmt.Sprintf("%s %s/%s", owner.Kind, p.Namespace, owner.Name)
+	}
+	return ""
+}
+
 // Workloads names the controllers and the disruption budgets of the group's pods. Moves that share one go one at a time.
 func (g *Group) Workloads() []string {
 	var workloads []string
 	for _, pod := range g.Pods {
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-			workloads = append(workloads, fmt.Sprintf("%s %s/%s", owner.Kind, pod.Namespace, owner.Name))
+		if controller := pod.Controller(); controller != "" {
+			workloads = append(workloads, controller)
 		}
 	}
 	for _, budget := range g.namespace.budgets.Items {

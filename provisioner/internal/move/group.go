@@ -190,6 +190,11 @@ func (g *Group) Volumes() []*v1.PersistentVolume {
 // Running returns the pods that the move evicts.
 func (g *Group) Running() []*Pod { return filter(g.Pods, (*Pod).isRunning) }
 
+// HasUnreadyPod says whether one of the pods that the move evicts is not ready.
+func (g *Group) HasUnreadyPod() bool {
+	return slices.ContainsFunc(g.Running(), func(pod *Pod) bool { return !pod.isReady })
+}
+
 // LossOf says why one of the group's pods would not come back.
 func (g *Group) LossOf(pod *Pod) Loss { return g.namespace.lossOf(pod, g.Running()) }
 

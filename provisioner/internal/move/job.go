@@ -80,6 +80,8 @@ type Job struct {
 	Workloads []string `json:"workloads,omitempty"`
 	// AwaitsPods holds from when pods are stopped until their successors have been ready on the new copies, or are no longer wanted.
 	AwaitsPods bool `json:"awaitsPods,omitempty"`
+	// WasUnready says that a pod was not ready when it was stopped, so that the move is not to blame if its successor is not.
+	WasUnready bool `json:"wasUnready,omitempty"`
 	// OfOperator says that one of the pods has no workload that could tell whether it is still wanted.
 	OfOperator bool `json:"ofOperator,omitempty"`
 
@@ -110,7 +112,7 @@ const (
 	RetryNever Retry = "never"
 )
 
-// PodPatience is how long a move waits for its pods to be ready again, before it lets the next move of their workload begin.
+// PodPatience is how long a move waits for its pods to be ready again, before it gives up its turn.
 const PodPatience = 5 * time.Minute
 
 // IsWaitingForPods says whether the move has been committed, and is yet to be seen to have worked.

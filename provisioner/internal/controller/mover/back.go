@@ -257,6 +257,11 @@ func (j *job) stayOnTarget(ctx context.Context) error {
 	if err := s.Unpark(ctx); err != nil {
 		return err
 	}
+	if j.Entry().Job.Return.Asked {
+		if err := j.withdrawRequestBack(ctx); err != nil {
+			return err
+		}
+	}
 	if err := j.enter(ctx, move.Moved, func(job *move.Job) { job.Reason, job.Failed, job.Retry = "", false, move.RetryLater }); err != nil {
 		return err
 	}

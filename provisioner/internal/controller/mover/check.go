@@ -35,10 +35,35 @@ func (j *job) check(ctx context.Context) error {
 	if _, err := move.MaxPauseOf(group.Volumes(), j.mover.MaxPause); err != nil {
 		return err
 	}
-	if err := world.CheckStoppable(ctx, group); err != nil {
+	if err := j.checkStoppable(ctx, world, group); err != nil {
 		return err
 	}
 	return j.chooseTarget(ctx, world, group)
+}
+
+// checkStoppable also spares the other replicas of a workload that a move has broken. They would most likely fare no better.
+func (j *job) checkStoppable(ctx context.Context, world *move.World, group *move.Group) error {
+	for _, other := range j.mover.entries() {
+		if pod := sparedAfter(other, group); pod != nil {
+			return fmt.Errorf("%s has not recovered from the move of %s, so %s is left running; mend that, or take that move back with --back, "+
+				"or pass --evict-unmanaged", pod.Controller(), other.Job, pod)
+		}
+	}
+	return world.CheckStoppable(ctx, group)
+}
+
+// sparedAfter returns a running pod of the group whose workload is still down from an earlier move of other claims, or nil.
+func sparedAfter(earlier *move.Entry, group *move.Group) *move.Pod {
+	hasBrokenAPod := earlier.Phase == move.Moved && earlier.Job.AwaitsPods && !earlier.Job.WasUnready
+	if !hasBrokenAPod || group.AllowsLoss() || earlier.Job.Has(group.Members[0].PV.Name) {
+		return nil
+	}
+	for _, pod := range group.Running() {
+		if slices.Contains(earlier.Job.Workloads, pod.Controller()) {
+			return pod
+		}
+	}
+	return nil
 }
 
 func (j *job) chooseTarget(ctx context.Context, world *move.World, group *move.Group) error {
@@ -147,16 +172,18 @@ func (j *job) prepare(member move.Member, from, to *v1.Node) (move.Volume, error
 	if !v.Source.Foreign {
 		v.Order.Quota = v.Source.Quota
 	}
-	return v, j.makeWay(to.Name, v.Order)
+	return v, j.expireOldCopyOn(to.Name, v.Order)
 }
 
-// makeWay ends the grace period of an old copy that lies where the volume is to return to.
-func (j *job) makeWay(node string, order *task.Create) error {
+// expireOldCopyOn ends the grace period of an old copy that lies where the volume is to return to, and fails while that is there.
+func (j *job) expireOldCopyOn(node string, order *task.Create) error {
+	isInTheWay := func(v move.Volume) bool {
+		return v.PV.Name == order.Volume && slices.Contains(order.Bases, v.Source.Base)
+	}
 	for _, earlier := range j.mover.runner.All() {
 		e := earlier.Entry()
-		if e.Phase == move.Moved && e.Job.From == node && slices.ContainsFunc(e.Job.Volumes, func(v move.Volume) bool {
-			return v.PV.Name == order.Volume && slices.Contains(order.Bases, v.Source.Base)
-		}) {
+		hasOldCopyThere := e.Phase == move.Moved && e.Job.From == node
+		if hasOldCopyThere && slices.ContainsFunc(e.Job.Volumes, isInTheWay) {
 			earlier.inTheWay.Store(true)
 			return fmt.Errorf("the copy that an earlier move left on node %s is being removed first", node)
 		}

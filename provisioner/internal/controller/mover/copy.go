@@ -17,6 +17,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 )
 
 // The passes of a move. The limit would lengthen the pause if it held for the last.
@@ -53,7 +54,7 @@ func (j *job) copyAhead(ctx context.Context) error {
 		"so a ClaimLost event is expected and loses nothing", j.Entry().Job.ExpectedPause.Round(100*time.Millisecond))
 	return j.enter(ctx, move.Stopping, func(job *move.Job) {
 		job.ParkedAt, job.Workloads = time.Now(), group.Workloads()
-		job.AwaitsPods = len(group.Returning()) > 0
+		job.AwaitsPods, job.WasUnready = len(group.Returning()) > 0, group.HasUnreadyPod()
 		job.OfOperator = slices.ContainsFunc(group.Returning(), func(pod *move.Pod) bool { return move.IsOfOperator(pod.Pod) })
 	})
 }
@@ -189,11 +190,20 @@ func (j *job) recheck(ctx context.Context, world *move.World, group *move.Group)
 	if leavesOneBehind && job.To != job.From {
 		return errOutdated
 	}
+	// A target that is down could not remove its copy.
+	if slices.ContainsFunc(job.Volumes, j.isBoundForEvacuatedDrive) && !j.isDown(job.To) {
+		return errOutdated
+	}
 	j.expectOtherMoves(world)
 	if _, err := world.Choose(ctx, group, j.choice(job.To, nil)); err != nil {
 		return err
 	}
-	return world.CheckStoppable(ctx, group)
+	return j.checkStoppable(ctx, world, group)
+}
+
+func (j *job) isBoundForEvacuatedDrive(v move.Volume) bool {
+	to := j.cluster.Node(j.Entry().Job.To)
+	return to != nil && v.Target != nil && nodefit.EvacuatedPathAbove(to, v.Target.Base) != ""
 }
 
 // checkLast is recheck with the pods of the whole cluster, which are listed only for a move that nothing else holds up.

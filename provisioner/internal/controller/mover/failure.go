@@ -25,15 +25,20 @@ func (j *job) fail(ctx context.Context, reason string, retry move.Retry) error {
 // giveUpTarget undoes a move whose pods are down, if that gets them running sooner: on the source, or by way of it on another node.
 // Otherwise this target is still their best hope, and it returns the cause for the move to wait on.
 func (j *job) giveUpTarget(ctx context.Context, cause error) error {
-	from := j.Entry().Job.From
 	switch {
-	// With its source down the move cannot finish, and parked PVs could not even be released.
-	case j.canPodsReturn() || j.isDown(from):
+	case j.wouldUndoHelp():
 		return j.fail(ctx, cause.Error(), move.RetryLater)
 	case j.hasAnotherTarget(ctx):
 		return j.fail(ctx, cause.Error(), move.RetryElsewhere)
 	}
-	return fmt.Errorf("%w. The move is not undone, since its pods could not run on node %s while that is cordoned or tainted", cause, from)
+	return j.notUndone(cause)
+}
+
+// wouldUndoHelp holds too for a source that is down. The move then cannot finish, and parked PVs could not even be released.
+func (j *job) wouldUndoHelp() bool { return j.canPodsReturn() || j.isDown(j.Entry().Job.From) }
+
+func (j *job) notUndone(cause error) error {
+	return fmt.Errorf("%w. The move is not undone, since its pods could not run on node %s while that is cordoned or tainted", cause, j.Entry().Job.From)
 }
 
 // canPodsReturn says whether the pods that wait for the claims could run on the source node. It reads only caches.

@@ -15,12 +15,7 @@ import (
 // removeOldCopies ends a move that has succeeded.
 func (j *job) removeOldCopies(ctx context.Context) error {
 	job := j.Entry().Job
-	err := j.releasePVs(ctx, func(v move.Volume, pv *v1.PersistentVolume) {
-		if move.RequestOf(pv).IsMetBy(job.To, v.Target.Base) {
-			move.Withdraw(pv)
-		}
-	})
-	if err != nil {
+	if err := j.releasePVs(ctx, j.settleMoved); err != nil {
 		return err
 	}
 	if err := j.fill.Transfers.End(ctx, j.ID); err != nil {
@@ -35,7 +30,7 @@ func (j *job) removeOldCopies(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	err = loop.Each(job.Volumes, func(_ int, v move.Volume) error {
+	err := loop.Each(job.Volumes, func(_ int, v move.Volume) error {
 		return j.fill.DiscardHeld(ctx, claimReference(job.Namespace, v.Claim, v.ClaimUID), "old", job.From, *j.source(v))
 	})
 	if j.fill.GracePeriodExpired(err, j.Entry().Job.RemoveAt) {
@@ -44,4 +39,20 @@ func (j *job) removeOldCopies(ctx context.Context) error {
 		return err
 	}
 	return jobs.ErrDone
+}
+
+// settleMoved takes off the request that the move has answered.
+func (j *job) settleMoved(v move.Volume, pv *v1.PersistentVolume) {
+	job, request := j.Entry().Job, move.RequestOf(pv)
+	// On a volume that came along, this asked for another drive. From now on it would bring them all back.
+	isForFormerNode := request == v.Request && request.To == job.From
+	if !request.IsMetBy(job.To, v.Target.Base) && !isForFormerNode {
+		return
+	}
+	isAskedBack := pv.Annotations[names.MoveBack] == j.ID
+	move.Withdraw(pv)
+	// A return that was cut short has marked the PV, and its request is yet to be answered.
+	if isAskedBack {
+		pv.Annotations[names.MoveBack] = j.ID
+	}
 }

@@ -41,7 +41,7 @@ type job struct {
 func (m *Mover) newJob(stored *jobs.Job[move.Job]) *job {
 	j := &job{Job: stored, mover: m, fill: m.Filler, cluster: m.Cluster, crowded: map[string]crowding{}}
 	if e := j.Entry(); keepsPodsDown(e) {
-		m.turns.resume(j.ID, turn{node: e.Job.From, exclusive: slices.Concat(e.Job.Workloads, exclusiveClaims(e.Job))})
+		m.turns.resume(j.ID, turnOf(e.Job))
 	}
 	return j
 }

@@ -59,10 +59,14 @@ func (j *job) evict(ctx context.Context, pod *v1.Pod) error {
 
 // undoIfErrorPersists passes on an error that keeps the pods down, unless it is time to give up.
 func (j *job) undoIfErrorPersists(ctx context.Context, err error) error {
-	if j.failures.CallForUndo(err) || errors.Is(err, move.ErrWouldNotReturn) {
-		return j.turnBack(ctx, err.Error(), true)
+	if !j.failures.CallForUndo(err) && !errors.Is(err, move.ErrWouldNotReturn) {
+		return err
 	}
-	return err
+	// Until the fence is begun, a pod may still be running, which an undo spares.
+	if j.Entry().Job.Fenced && !j.wouldUndoHelp() {
+		return j.notUndone(err)
+	}
+	return j.turnBack(ctx, err.Error(), true)
 }
 
 // releasePVs takes the move's mark off its PVs, in one write with what settle does to each.

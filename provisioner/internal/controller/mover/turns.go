@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -17,6 +18,16 @@ type turn struct {
 	node string
 	// exclusive names the workloads and the claims that no other move may touch meanwhile.
 	exclusive []string
+	// isKept marks a turn that no move has yet.
+	isKept bool
+}
+
+// keptTurn is how long a turn waits for the move that is to take it over.
+const keptTurn = 30 * time.Second
+
+// turnOf is the turn of a move that has stopped its pods.
+func turnOf(job move.Job) turn {
+	return turn{node: job.From, exclusive: slices.Concat(job.Workloads, exclusiveClaims(job))}
 }
 
 // turns lets a few moves leave each node at once, but only one for each workload, from whichever node.
@@ -33,7 +44,7 @@ func newTurns(perNode int) *turns {
 	return &turns{perNode: perNode, byJob: map[string]turn{}, freed: make(chan struct{})}
 }
 
-// take gives the job the turn in place of any that it has. Otherwise it says what stands in the way, and when to ask again.
+// take gives the job the turn, on top of any that it has. Otherwise it says what stands in the way, and when to ask again.
 func (t *turns) take(job string, wanted turn) (obstacle string, freed <-chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -49,11 +60,34 @@ func (t *turns) take(job string, wanted turn) (obstacle string, freed <-chan str
 			leaving++
 		}
 	}
-	if _, hasOne := t.byJob[job]; !hasOne && leaving >= t.perNode {
+	own, hasOne := t.byJob[job]
+	if !hasOne && leaving >= t.perNode {
 		return fmt.Sprintf("other moves are leaving node %s, and they go %d at a time", wanted.node, t.perNode), t.freed
 	}
+	wanted.exclusive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.exclusive, wanted.exclusive))))
 	t.byJob[job] = wanted
 	return "", nil
+}
+
+// keep holds a turn for the next move of these claims, whose pods are down until that has ended.
+// In the queue it could wait for hours, and another replica would be stopped meanwhile.
+func (t *turns) keep(e *move.Entry) {
+	key, kept := "after "+e.ID, turnOf(e.Job)
+	kept.isKept = true
+	t.resume(key, kept)
+	time.AfterFunc(keptTurn, func() { t.end(key) })
+}
+
+// takeOver gives the job a turn that is kept for this claim.
+func (t *turns) takeOver(job, claim string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, held := range t.byJob {
+		if held.isKept && slices.Contains(held.exclusive, claim) {
+			delete(t.byJob, key)
+			t.byJob[job] = turn{node: held.node, exclusive: held.exclusive}
+		}
+	}
 }
 
 // resume gives a move that has stopped its pods its turn back, whatever others hold.
@@ -76,6 +110,7 @@ func (t *turns) end(job string) {
 // awaitTurn returns the move's group as it is when the turn has come. A move that waits for its turn makes no request.
 func (j *job) awaitTurn(ctx context.Context, to string) (*move.World, *move.Group, error) {
 	wanted := turn{node: j.Entry().Job.From, exclusive: exclusiveClaims(j.Entry().Job)}
+	j.mover.turns.takeOver(j.ID, wanted.exclusive[0])
 	for {
 		if err := j.takeTurn(ctx, wanted); err != nil {
 			return nil, nil, err

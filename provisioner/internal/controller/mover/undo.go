@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -38,6 +39,9 @@ func (j *job) undo(ctx context.Context) error {
 	}
 	if err := j.enter(ctx, move.Undone, nil); err != nil {
 		return err
+	}
+	if job.Retry == move.RetryElsewhere && !job.ParkedAt.IsZero() {
+		j.mover.turns.keep(j.Entry())
 	}
 	j.mover.metrics.undone(job.Failed)
 	eventType := v1.EventTypeNormal
@@ -91,13 +95,15 @@ func (j *job) cleanUp(ctx context.Context) error {
 		return err
 	}
 	// While the source is out of reach, the unfinished copy may be all that is left.
-	if err := j.unfence(ctx); err != nil && (!j.fill.GracePeriodExpired(err, j.Entry().Since) || !j.allDeleted()) {
+	err := j.unfence(ctx)
+	isGivenUp := j.fill.GracePeriodExpired(err, j.Entry().Since) && j.allDeleted()
+	if err != nil && !isGivenUp {
 		return err
 	}
 	if err := j.discardNewCopies(ctx); err != nil {
 		return err
 	}
-	err := j.Update(ctx, func(e *move.Entry) {
+	err = j.Update(ctx, func(e *move.Entry) {
 		e.Cause, e.Job.Fenced = "", false
 		for i := range e.Job.Volumes {
 			e.Job.Volumes[i].Copy = move.Copy{}
@@ -106,10 +112,8 @@ func (j *job) cleanUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if loop.Sleep(ctx, time.Until(j.Entry().Since.Add(retryAfter))); ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return jobs.ErrDone
+	loop.Sleep(ctx, time.Until(j.Entry().Since.Add(retryAfter)))
+	return cmp.Or(ctx.Err(), jobs.ErrDone)
 }
 
 // settleUndone decides what becomes of the request. One that stayed would stop the pods again, and a new one is for a new move.
