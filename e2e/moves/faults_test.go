@@ -41,15 +41,12 @@ func TestTargetFillsUpWhileThePodIsDown(t *testing.T) {
 	s.AwaitTree(target, s.Base, nil)
 }
 
-func TestSourceWithNoBlockLeftMovesOnceOneIsFreed(t *testing.T) {
+func TestSourceWithNoBlockLeftMoves(t *testing.T) {
 	harness.Slow(t)
 	s := harness.Shared(t)
 	s.Tmpfs(source, "volumes", "size=2m")
 	volume := s.Provision("data", s.Class(anyMedium), source)
 	s.Sh(source, `echo data >"$1/file"; ! cat /dev/zero >"$1/filler"`, volume.Path)
-	s.ExpectPlugin(1, args("move", "data", "--to", target, "--yes"), "was not moved", "no space left")
-
-	s.Sh(source, `truncate -s -64K "$1/filler"`, volume.Path)
 	s.ExpectPlugin(0, args("move", "data", "--to", target, "--yes"), "is now in")
 	if got := s.ReadFile(target, s.AwaitBound("data").Path+"/file"); got != "data" {
 		t.Errorf("the file reads %q", got)
@@ -177,8 +174,10 @@ func TestClaimIsDeletedWhileItsPodIsDown(t *testing.T) {
 	awaitMoves(s, "was deleted")
 	release()
 
-	s.AwaitTree(source, s.Base, nil)
 	s.AwaitTree(target, s.Base, nil)
+	s.AwaitPVEvent(volume.PV.Name, "was deleted while its PV was parked")
+	s.ExpectPlugin(0, args("purge", volume.PV.Name, "--yes"))
+	s.AwaitTree(source, s.Base, nil)
 	s.AwaitDeleted(volume)
 }
 
