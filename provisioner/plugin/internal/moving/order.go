@@ -177,9 +177,10 @@ func (c *Cluster) ToCancel(ctx context.Context, orders []Order) ([]string, error
 				volumes.Insert(v.PV.Name)
 			}
 		}
-		if volumes.Insert(o.PV.Name); !isAsked {
+		if !isAsked {
 			return nil, fmt.Errorf("claim %s is not being moved", o.Claim.Name)
 		}
+		volumes.Insert(o.PV.Name)
 	}
 	return sets.List(volumes), nil
 }

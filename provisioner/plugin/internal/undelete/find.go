@@ -113,7 +113,8 @@ func Find(ctx context.Context, client kubernetes.Interface, namespace, typed str
 
 // wasChosen holds for a PV that an undelete, which was cut short, has begun to give to this claim or has reserved for its name.
 func wasChosen(pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) bool {
-	return pv.Spec.ClaimRef.UID == "" || claim != nil && claim.Spec.VolumeName == pv.Name
+	isNamed := claim != nil && claim.Spec.VolumeName == pv.Name
+	return isNamed || pv.Spec.ClaimRef.UID == ""
 }
 
 func checkAvailable(pv *v1.PersistentVolume) error {

@@ -96,7 +96,10 @@ func (c *copying) arePass(pods []v1.Pod) bool {
 	}
 	c.session = copyOf(pods[0]).Peer.Session
 	i := slices.IndexFunc(pods, c.receiver().is)
-	return i >= 0 && (len(pods) == 1 || len(pods) == 2 && c.sender(pods[i].Status.PodIP).is(pods[1-i]))
+	if i < 0 || len(pods) > 2 {
+		return false
+	}
+	return len(pods) == 1 || c.sender(pods[i].Status.PodIP).is(pods[1-i])
 }
 
 // run takes up the helper if it was found, and otherwise starts it.
