@@ -172,8 +172,11 @@ e2e-versions: ## Run the scenarios on Kubernetes 1.29 and 1.32, each on a cluste
 	  trap e2e/cluster/down EXIT; $(MAKE) e2e \
 	) || exit; done
 
-e2e-quota: ## Test XFS and ext4 quotas in a qemu guest
+e2e-quota: ## Test XFS and ext4 quotas, and NFS, in a qemu guest
 	e2e/quotaguest/run
+
+e2e-nfs: ## Test only the ledger on NFS, with a server and two clients in that guest
+	e2e/quotaguest/run -test.run NFS
 
 faults: deploy ## Run every fault scenario, the slow ones too (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -parallel $(PARALLEL) -timeout 60m -v -run '$(value RUN)' ./e2e/faults -slow

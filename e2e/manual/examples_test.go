@@ -79,3 +79,17 @@ func TestExampleQuota(t *testing.T) {
 	ownClass(s, "limited")
 	awaitLog(s, "filler", "Disk quota exceeded")
 }
+
+func TestExampleShared(t *testing.T) {
+	s := harness.Shared(t)
+	s.Share("share", harness.Untainted)
+	s.Apply(read(s, "deploy/examples/shared.yaml", "/mnt", s.Root))
+	ownClass(s, "shared")
+	s.Await("both pods to be seen by one", func() error {
+		log, err := s.TryRun("kubectl", "logs", "-n", s.Namespace, "--tail=1", "deployment/visitors")
+		if err == nil && strings.Count(log, "visitors-") != 2 {
+			return fmt.Errorf("%q", log)
+		}
+		return err
+	})
+}

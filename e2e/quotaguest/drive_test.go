@@ -3,6 +3,7 @@
 package quotaguest_test
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"runtime"
@@ -29,6 +30,8 @@ type drive struct {
 	*testing.T
 	kind, top, base string
 	step            func(string)
+	// share is where a node's helper finds the base path, if that is shared.
+	share string
 }
 
 func onEachFilesystem(t *testing.T, quotas bool, test func(*drive)) {
@@ -110,8 +113,9 @@ func (d *drive) withOnly(names []string, do func()) {
 }
 
 func (d *drive) run(t task.Task) (answer task.Answer) {
-	request := task.Request{Bases: []task.Base{{Path: d.base}}, Tasks: []task.Task{t}}
-	d.withOnly(t.Capabilities(), func() { answer = disk.Run(request, disk.Options{Step: d.step}) })
+	request := task.Request{Bases: []task.Base{{Path: d.base, Shared: d.share != ""}}, Tasks: []task.Task{t}}
+	options := disk.Options{Step: d.step, MountPath: func(index int) string { return cmp.Or(d.share, task.MountPath(index)) }}
+	d.withOnly(t.Capabilities(), func() { answer = disk.Run(request, options) })
 	return answer
 }
 

@@ -1,6 +1,6 @@
 //go:build guest && linux
 
-// Package quotaguest_test tries the helper on XFS, ext4 and btrfs. It is the
+// Package quotaguest_test tries the helper on XFS, ext4, btrfs and NFS. It is the
 // first process of a virtual machine, which the script run boots.
 package quotaguest_test
 

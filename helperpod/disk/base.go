@@ -78,6 +78,9 @@ func (n *node) locate(l *task.Location) (*base, error) {
 		return nil, notMounted(l.Base)
 	}
 	n.lock()
+	if b.share != nil && b.err == nil && !b.is(l.Disk) {
+		return nil, b.lacksShare(l.Disk)
+	}
 	if err := cmp.Or(n.checkNotMisplaced(b, l.Disk), b.checkPresent()); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (n *node) describe() []task.Disk {
 	disks := make([]task.Disk, len(n.bases))
 	for i, b := range n.bases {
 		disks[i] = n.describeBase(b)
-		err := cmp.Or(n.checkAvailable(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.probeErr)
+		err := cmp.Or(n.checkAvailable(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.explainDenial(b.probeErr))
 		if err != nil {
 			disks[i].Fault = faultOf(b.path, err)
 		}

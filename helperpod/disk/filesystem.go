@@ -27,6 +27,8 @@ type Filesystem struct {
 	FreeInodes int64
 	NoInodes   bool
 	ReadOnly   bool
+	// LocksStayLocal says that the mount keeps its locks from other nodes.
+	LocksStayLocal bool
 }
 
 // kubeletsFile is mounted into every container from the kubelet's directory.
@@ -39,7 +41,7 @@ func measurer(dir *tree.Dir) func() (Filesystem, error) {
 		// The node's mount table is out of sight. But only on the filesystem that is
 		// mounted at / does the whole path show in the root, behind any subvolume's name.
 		system := strings.HasSuffix(place.Root, dir.Path(".")) || place.Device == kubeletsDevice()
-		return Filesystem{Device: place.Device, Type: place.Type, Root: place.Root, System: system},
+		return Filesystem{Device: place.Device, Type: place.Type, Root: place.Root, System: system, LocksStayLocal: place.LocksStayLocal},
 			dir.Wrap("find the filesystem of", ".", err)
 	})
 	return func() (Filesystem, error) {

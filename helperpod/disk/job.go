@@ -63,8 +63,7 @@ func (v *volume) takeOver(attempt task.Attempt) error {
 		return v.checkPlain()
 	}
 	if v.Kind != task.Incoming || v.Attempt.Job != attempt.Job {
-		return refuse(task.Occupied, "%s has another copy of the volume %s", v.base.path, v.Volume).
-			advise("wait until the move that left it has ended, or purge it if it is an orphan")
+		return nameTaken(v.base, v.Record)
 	}
 	if err := v.checkOwner(attempt); err != nil || v.Attempt == attempt {
 		return err

@@ -24,6 +24,8 @@ type node struct {
 	// stores are in the order that every helper locks them in.
 	stores []*store
 	locked bool
+	// changesLedgers is false if the tasks only look.
+	changesLedgers bool
 	// notAfter is that of the request.
 	notAfter time.Time
 	options  Options
@@ -38,6 +40,8 @@ type store struct {
 	measure func() (Filesystem, error)
 	// err puts the store out of use for the rest of the run.
 	err error
+	// share is the first base path that leads here and is shared, or nil.
+	share *base
 
 	// Both are read anew whenever the lock is taken.
 	fs     Filesystem
@@ -45,7 +49,7 @@ type store struct {
 }
 
 func openNode(request task.Request, options Options) *node {
-	n := &node{notAfter: request.NotAfter, options: options}
+	n := &node{notAfter: request.NotAfter, options: options, changesLedgers: slices.ContainsFunc(request.Tasks, changesLedgers)}
 	n.fstab = n.readFstab(request)
 	hung := probeAll(len(request.Bases), options.Hangs)
 	for i, b := range request.Bases {
@@ -54,11 +58,23 @@ func openNode(request task.Request, options Options) *node {
 			s = n.openStore(i, b.Path, options)
 		}
 		n.bases = append(n.bases, &base{path: b.Path, known: slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path)), sighting: b.Sighting, store: s})
+		if b.Shared && s.err == nil && s.share == nil {
+			s.share = n.bases[i]
+			s.dir.Share()
+		}
 	}
 	slices.SortFunc(n.stores, func(a, b *store) int {
-		return cmp.Or(cmp.Compare(a.id.Device, b.id.Device), cmp.Compare(a.id.Inode, b.id.Inode))
+		return cmp.Or(cmp.Compare(a.sharePath(), b.sharePath()), cmp.Compare(a.id.Device, b.id.Device), cmp.Compare(a.id.Inode, b.id.Inode))
 	})
 	return n
+}
+
+// sharePath is the same on every node, as a share's device number is not.
+func (s *store) sharePath() string {
+	if s.share == nil {
+		return ""
+	}
+	return s.share.path
 }
 
 func (n *node) openStore(index int, path string, options Options) *store {
@@ -102,6 +118,9 @@ func (n *node) lock() {
 		}
 		if s.err == nil {
 			s.err = s.dir.Lock(lockPatience)
+		}
+		if s.err == nil {
+			s.err = n.lockAcrossNodes(s)
 		}
 		if s.err == nil {
 			s.ledger, s.err = ledger.Open(s.dir)

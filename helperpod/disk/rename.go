@@ -56,10 +56,10 @@ func (n *node) rename(r *task.Rename) error {
 }
 
 func (n *node) tryRename(b *base, r *task.Rename) error {
-	if _, isTaken, err := b.otherNamed(r.To, r.Dir); err != nil {
+	if other, isTaken, err := b.otherNamed(r.To, r.Dir); err != nil {
 		return err
 	} else if isTaken {
-		return nameTaken(b, r.To)
+		return nameTaken(b, other)
 	}
 	if record, err := b.ledger.Read(r.Volume); err == nil && record.Kind == task.Incoming && record.Attempt == r.Attempt {
 		return nil
@@ -89,8 +89,12 @@ func (b *base) otherNamed(name, dir string) (other ledger.Record, found bool, er
 	return other, err == nil && other.Dir != dir, err
 }
 
-func nameTaken(b *base, name string) error {
-	return refuse(task.Occupied, "%s has another copy of the volume %s", b.path, name).
+func nameTaken(b *base, other ledger.Record) error {
+	if other.Kind == "" {
+		return refuse(task.Occupied, "%s has the volume %s already, and that is its live data if the nodes share this filesystem", b.path, other.Volume).
+			advise(`kubectl anynode orphans lists it only if it is not; for volumes that any node can use, give a class shared: "true"`)
+	}
+	return refuse(task.Occupied, "%s has another copy of the volume %s", b.path, other.Volume).
 		advise("wait until the move that left it has ended, or purge it if it is an orphan")
 }
 
@@ -101,7 +105,7 @@ func (b *base) freeName(r *task.Rename) error {
 		return err
 	}
 	if other.Attempt != r.Attempt {
-		return nameTaken(b, r.To)
+		return nameTaken(b, other)
 	}
 	if b.heldRecord(other).Unused {
 		// A helper reserved it without being heard, and the copy went to another disk.

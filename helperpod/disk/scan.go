@@ -48,8 +48,10 @@ func (b *base) list() []task.Volume {
 			b.err = err
 			return nil
 		}
+		location := b.locationOf(record)
+		location.Shared = b.share != nil
 		volumes = append(volumes, task.Volume{
-			Location: b.locationOf(record),
+			Location: location,
 			Claim:    record.Claim,
 			Bytes:    record.Bytes,
 			State:    state,

@@ -118,6 +118,8 @@ type Disk struct {
 	EnforcesQuota bool `json:"enforcesQuota,omitempty"`
 	// Expected is the sign, if there is one, that a path on the system disk should have a disk of its own.
 	Expected string `json:"expected,omitempty"`
+	// Shared is that of the request's Base. It is not sent back: the caller fills it in.
+	Shared bool `json:"-"`
 }
 
 // InMemory says whether the filesystem is RAM.

@@ -37,6 +37,8 @@ type Base struct {
 	Known []Identity `json:"known,omitempty"`
 	// Sighting may be set for a path without PVs.
 	Sighting *Sighting `json:"sighting,omitempty"`
+	// Shared says that the path is on a filesystem which several nodes have mounted, unless this node lacks it.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // MountPath is where the helper finds the base path with this index.

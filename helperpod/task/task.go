@@ -60,6 +60,8 @@ type Create struct {
 	AutoMount *AutoMount `json:"autoMount,omitempty"`
 	// Private puts Dir below PrivateDir, if the base path is open to the node's users.
 	Private bool `json:"private,omitempty"`
+	// Shared is that of the volume's Location.
+	Shared bool `json:"shared,omitempty"`
 
 	// Source is a volume on the same node, which is measured in place of Reserve.Needs. The result has its Size.
 	Source *Location `json:"source,omitempty"`
@@ -73,7 +75,7 @@ func (c *Create) LocationAt(placed Placement) Location {
 	if placed.Private {
 		dir = PrivateDir + "/" + dir
 	}
-	return Location{Volume: c.Volume, Base: c.Bases[placed.Base], Dir: dir, Disk: placed.Disk, Quota: c.Quota}
+	return Location{Volume: c.Volume, Base: c.Bases[placed.Base], Dir: dir, Disk: placed.Disk, Quota: c.Quota, Shared: c.Shared}
 }
 
 // Claim is the claim that a volume was made for.
@@ -93,6 +95,8 @@ type Location struct {
 	Disk   Identity `json:"disk"`
 	// Quota says that the volume has a hard limit, which takes more privilege to change.
 	Quota bool `json:"quota,omitempty"`
+	// Shared says that the volume is on a shared filesystem, and belongs to no node.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // Identity tells a disk from whatever else may later appear at its path.

@@ -192,8 +192,12 @@ func (s *session) showRemains(ctx context.Context, cluster *moving.Cluster, e mo
 	if err != nil {
 		return err
 	}
+	found.SkipShares()
 	scans, err := s.scanNamed(ctx, found, []string{e.Node.Name}, task.Scan{Volumes: true})
 	if err != nil {
+		return err
+	}
+	if err := s.dropLiveTwins(ctx, found, scans); err != nil {
 		return err
 	}
 	world, err := cluster.World(ctx)

@@ -29,6 +29,9 @@ func (s *session) orphansCommand() *cobra.Command {
 				return err
 			}
 			complete := s.noteUnseen(found, scans)
+			if err := s.dropLiveTwins(command.Context(), found, scans); err != nil {
+				return err
+			}
 			orphans, err := s.withLeftBehind(command.Context(), found, scans)
 			if err == nil {
 				orphans, err = rescue.Orphans(command.Context(), s.client, orphans)
@@ -47,6 +50,15 @@ func (s *session) orphansCommand() *cobra.Command {
 	s.addTimeout(command)
 	s.addOutput(command)
 	return command
+}
+
+// dropLiveTwins takes out of the scans the volumes of other nodes, which they have seen through a filesystem that no class calls shared.
+func (s *session) dropLiveTwins(ctx context.Context, found *survey.Survey, scans []survey.Scan) error {
+	runner, err := s.runner(ctx, found, lookTimeout)
+	if err != nil {
+		return err
+	}
+	return rescue.DropLiveTwins(ctx, s.client, runner, scans)
 }
 
 // withLeftBehind returns the volumes that the scans found, and the copies of jobs that have ended.
@@ -105,11 +117,9 @@ func (s *session) noteUnseen(found *survey.Survey, scans []survey.Scan) (complet
 	for _, invalid := range found.Invalid {
 		s.Note("Not seen, unless another class or a PV has its base paths: %v", invalid)
 	}
-	for _, disk := range survey.Disks(scans) {
-		if !disk.IsRead() {
-			s.Note("Not seen on node %s: %s", disk.Node, disk.State)
-			complete = complete && !disk.Problem
-		}
+	for _, disk := range survey.Unread(scans) {
+		s.Note("Not seen on node %s: %s", disk.Node, disk.State)
+		complete = complete && !disk.Problem
 	}
 	return complete
 }
@@ -127,7 +137,7 @@ func (s *session) showOrphans(rows []rescue.Directory) error {
 			s.Note("A move or an import has left a copy of %s on node %s; remove it with: kubectl anynode purge %[1]s --node %[2]s", d.Volume, d.Node)
 		}
 		if d.TwinOf != "" {
-			s.Note("%s on node %s is an old copy of PV %s, or that PV's own directory on a shared filesystem; purge finds out which.", d.Path, d.Node, d.TwinOf)
+			s.Note("%s on node %s has the record of PV %s, which is in another place. purge refuses it unless it proves that the two are not one directory.", d.Path, d.Node, d.TwinOf)
 		}
 	}
 	return showTable(s, rows, "No orphans were found.", func(row) bool { return true }, []console.Column[row]{

@@ -118,6 +118,14 @@ func (s *session) findOrphanRemoval(ctx context.Context, typed string) (removal,
 	if d, err = s.measureUnused(ctx, found, d); err != nil {
 		return removal{}, err
 	}
+	runner, err := s.runner(ctx, found, lookTimeout)
+	if err != nil {
+		return removal{}, err
+	}
+	// Not even a dry run may offer to remove what is another node's live data.
+	if err := rescue.ProveNoLiveTwin(ctx, s.client, runner, d); err != nil {
+		return removal{}, err
+	}
 	what := "It holds " + console.Bytes(d.UsedBytes)
 	if d.LeftBy != "" {
 		what = "It is an " + contents[d.State] + " that was left behind"

@@ -41,6 +41,23 @@ func (s *Scenario) LoopDisk(node, name, filesystem, size string) Disk {
 	return disk
 }
 
+// Share mounts one new filesystem at Root/name on all these nodes. They have one kernel, so its locks and caches are the same on each.
+func (s *Scenario) Share(name string, nodes ...string) Disk {
+	s.T.Helper()
+	share := s.LoopDisk(nodes[0], name, "ext4", "20G")
+	for _, node := range nodes[1:] {
+		s.MountShare(share, nodes[0], node)
+	}
+	return share
+}
+
+// MountShare gives a node the share that another has.
+func (s *Scenario) MountShare(share Disk, from, to string) {
+	s.T.Helper()
+	device := s.Sh(from, `findmnt -n -o source "$1"`, share.Path)
+	s.Sh(to, `[[ -e $2 ]] || mknod "$2" b 7 "${2#/dev/loop}"; mkdir -p "$1" && mount -o noinit_itable "$2" "$1"`, share.Path, device)
+}
+
 // holdLock locks the directory $1 and hands the lock to a process that lives as long as the file $2.
 const holdLock = `
 touch "$2"

@@ -24,7 +24,7 @@ func (s *Scenario) Provision(claim, class, node string, edits ...ClaimEdit) Volu
 	return s.AwaitBound(claim)
 }
 
-// AwaitBound waits until a claim is bound. Its PV's affinity must match exactly one node.
+// AwaitBound waits until a claim is bound. Its PV's affinity must match exactly one node, unless it is shared.
 func (s *Scenario) AwaitBound(name string) Volume {
 	s.T.Helper()
 	volume := Volume{Claim: name}
@@ -71,6 +71,9 @@ func (s *Scenario) GetPV(name string) *corev1.PersistentVolume {
 
 func (s *Scenario) nodeOf(pv *corev1.PersistentVolume) string {
 	s.T.Helper()
+	if pv.Annotations["anynode.io/shared"] != "" {
+		return pv.Annotations["anynode.io/node"]
+	}
 	var matches []string
 	for _, node := range s.Nodes() {
 		if volumehelpers.CheckNodeAffinity(pv, node.Labels) == nil {

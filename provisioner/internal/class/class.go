@@ -22,6 +22,8 @@ type Class struct {
 	HostPath bool
 	// NodeAffinityKeys are the node labels that a PV is tied to, all together.
 	NodeAffinityKeys []string
+	// Shared says that each base path is one filesystem on all the class's nodes, so that a PV is tied to none.
+	Shared bool
 
 	RequireMount  RequireMount
 	RequireSpread bool

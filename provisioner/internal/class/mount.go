@@ -45,6 +45,10 @@ func parseRequireMount(value string) (RequireMount, error) {
 
 // MountRule returns the rule for a node on which the class has these base paths.
 func (c *Class) MountRule(pool []string) task.MountRule {
+	if c.Shared {
+		// A helper has a stricter rule for a share, and applies it to every task.
+		return task.MountRule{}
+	}
 	if c.RequireMount != MountIfExpected {
 		return task.MountRule{Required: c.RequireMount == MountAlways}
 	}

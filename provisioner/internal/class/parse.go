@@ -28,6 +28,7 @@ var parameters = append([]parameter{
 	{"mode", func(c *Class, v string) (err error) { c.Mode, err = ParseMode(v); return err }},
 	{"volumeType", func(c *Class, v string) (err error) { c.HostPath, err = ParseVolumeType(v); return err }},
 	{"nodeAffinityKey", func(c *Class, v string) error { c.NodeAffinityKeys = []string{v}; return CheckLabelKey(v) }},
+	{"shared", func(c *Class, v string) (err error) { c.Shared, err = either(v, "false", "true"); return err }},
 	{"requireMount", func(c *Class, v string) (err error) { c.RequireMount, err = parseRequireMount(v); return err }},
 	{"spread", func(c *Class, v string) (err error) {
 		c.RequireSpread, err = either(v, "preferred", "required")
@@ -80,6 +81,19 @@ func (c *Class) Conflicts(storageClass *storagev1.StorageClass) []string {
 	if c.HostPath && len(storageClass.MountOptions) > 0 {
 		problems = append(problems, "hostPath volumes cannot have mountOptions, so remove them or use local volumes")
 	}
+	return append(problems, c.conflictsWithShared()...)
+}
+
+func (c *Class) conflictsWithShared() (problems []string) {
+	conflict := func(isSet bool, problem string) {
+		if c.Shared && isSet {
+			problems = append(problems, "a shared class "+problem)
+		}
+	}
+	conflict(len(c.NodePaths) > 0, "has the same paths on every node, so replace nodePaths with paths and allowedTopologies")
+	conflict(!slices.Equal(c.NodeAffinityKeys, []string{v1.LabelHostname}), "ties no volume to a node, so remove nodeAffinityKey")
+	conflict(c.RequireMount == MountNever, `always needs its share to be mounted, so remove requireMount: "false"`)
+	conflict(c.Quota, "cannot enforce quotas, which only the share's server could set, so remove quota")
 	return problems
 }
 

@@ -88,6 +88,8 @@ func TestClassesKeepTheirSettings(t *testing.T) {
 		"Rancher, by class": {setup{provisioner: "cluster.local/x-local-path-provisioner", settings: config(twoNodes +
 			`, "storageClassConfigs": {"old": {"nodePathMap": [{"node": "b", "paths": ["/b"]}]}, "nfs": {"sharedFileSystemPath": "/nfs"}}`)},
 			[]string{"a=[] b=[/b] z=[]"}},
+		"Rancher, a share": {setup{provisioner: rancher, settings: config(`"sharedFileSystemPath": "/nfs/"`), parameters: texts{
+			"nodePath": "/ssd", "nodeAffinityKey": "disk/id"}}, []string{"a=[/nfs] b=[/nfs] z=[/nfs]"}},
 		"Rancher, pattern and key": {setup{provisioner: rancher, settings: config(twoNodes), parameters: texts{
 			"pathPattern": "{{ .PVC.Namespace }}/{{ .PVC.Name }}/", "allowUnsafePathPattern": "true", "nodeAffinityKey": "disk/id"}},
 			[]string{"dir=ns/data ", "keys=[disk/id]"}},
@@ -155,7 +157,7 @@ func TestSettingsThatCannotBeHonouredAreRefusedByName(t *testing.T) {
 		"it keeps the directory":                                                    ofRancher(scripts(mkdir, "# "+rm), nil),
 		"setupCommand":                                                              ofRancher(config(twoNodes+`, "setupCommand": "/x"`), nil),
 		"teardownCommand":                                                           ofRancher(config(twoNodes+`, "teardownCommand": "/x"`), nil),
-		"sharedFileSystemPath":                                                      ofRancher(config(`"sharedFileSystemPath": "/nfs"`), nil),
+		"both sharedFileSystemPath and nodePathMap":                                 ofRancher(config(twoNodes+`, "sharedFileSystemPath": "/nfs"`), nil),
 		"storageClassConfigs":                                                       ofRancher(config(twoNodes+`, "storageClassConfigs": {"other": {}}`), nil),
 		`nodePath "/nvme" is no node's`:                                             ofRancher(config(twoNodes), texts{"nodePath": "/nvme"}),
 		"gives no node a usable path":                                               ofRancher(config(""), nil),

@@ -48,7 +48,7 @@ func TestPublishedSetUpsGetTheirVerdict(t *testing.T) {
 		"Rancher, a disk for each class":       {ofRancher(configMap(`"nodePathMap": [], `+byClass, mkdir, rm), nil), ""},
 		"Rancher, a pattern that ends in /":    {ofRancher(configMap(byClass, mkdir, rm), texts{"pathPattern": byClaim + "/"}), ""},
 		"Rancher, nodePath and a pattern":      {ofRancher(scripts(mkdir, rm), texts{"nodePath": "/old", "pathPattern": byClaim}), ""},
-		"Rancher, a shared filesystem":         {ofRancher(configMap(`"sharedFileSystemPath": "/nfs", "nodePathMap": []`, mkdir, rm), nil), "sharedFileSystemPath"},
+		"Rancher, a shared filesystem":         {ofRancher(configMap(`"sharedFileSystemPath": "/nfs", "nodePathMap": []`, mkdir, rm), nil), ""},
 		"Rancher, a teardown that only prints": {ofRancher(scripts(mkdir, "set -eu\necho \"keeping ${VOL_DIR}\"\ntrue"), texts{"archiveOnDelete": "false"}), "keepDeleted"},
 
 		"OpenEBS, no annotation":         {setup{provisioner: openEBS}, ""},

@@ -92,7 +92,7 @@ func (rancher) readClass(c *class.Class, s Settings, storageClass *storagev1.Sto
 		c.Pattern, err = class.ParsePattern(text)
 		p.check("pathPattern", text, err)
 	}
-	if key := storageClass.Parameters["nodeAffinityKey"]; key != "" {
+	if key := storageClass.Parameters["nodeAffinityKey"]; key != "" && !c.Shared {
 		c.NodeAffinityKeys = []string{key}
 		p.check("nodeAffinityKey", key, class.CheckLabelKey(key))
 	}
@@ -151,6 +151,11 @@ func (rancher) basePaths(s Settings, classes []*storagev1.StorageClass) []string
 		paths = append(paths, storageClass.Parameters["nodePath"])
 	}
 	return paths
+}
+
+func (rancher) sharedPaths(s Settings) []string {
+	config, _ := parseRancherConfig(s.ConfigJSON) // checkPlain reports the error.
+	return config.sharedPaths()
 }
 
 func (rancher) fits(dir string, pv *v1.PersistentVolume, storageClass *storagev1.StorageClass) bool {

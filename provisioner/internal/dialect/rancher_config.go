@@ -74,7 +74,15 @@ func strayRancherKeys(text, className string) (stray []string) {
 	return stray
 }
 
-// allPaths leaves out shared filesystems, on which nothing is ever deleted.
+func (c rancherConfig) sharedPaths() []string {
+	paths := []string{c.Shared}
+	for _, ofClass := range c.ByClass {
+		paths = append(paths, ofClass.Shared)
+	}
+	return paths
+}
+
+// allPaths leaves out the sharedPaths.
 func (c rancherConfig) allPaths() []string {
 	nodes := slices.Clone(c.Nodes)
 	for _, ofClass := range c.ByClass {
@@ -141,8 +149,11 @@ func (p *problems) readRancherConfig(c *class.Class, s Settings, storageClass *s
 	switch {
 	case !listed:
 		p.addf("storageClassConfigs of %s lacks the class, so add it", s.Source)
+	case paths.Shared != "" && len(paths.Nodes) > 0:
+		p.addf("%s has both sharedFileSystemPath and nodePathMap, which Rancher refuses too, so keep one", s.Source)
 	case paths.Shared != "":
-		p.addf("sharedFileSystemPath of %s is not supported, since a volume is tied to one node, so use a nodePathMap", s.Source)
+		// Rancher passes over the class's nodePath here.
+		c.Shared, c.Paths = true, p.basePath("sharedFileSystemPath", paths.Shared)
 	default:
 		p.readRancherPaths(c, paths, only)
 	}

@@ -24,15 +24,7 @@ func BaseOf(d Dialect, s Settings, classes []*storagev1.StorageClass, pv *v1.Per
 	if i := slices.IndexFunc(classes, func(c *storagev1.StorageClass) bool { return c.Name == pv.Spec.StorageClassName }); i >= 0 {
 		own = classes[i]
 	}
-	var bases []string
-	for _, typed := range d.basePaths(s, classes) {
-		if base, err := class.CleanBasePath(strings.TrimSpace(typed)); err == nil {
-			bases = append(bases, base)
-		}
-	}
-	slices.Sort(bases)
-	bases = slices.Compact(bases)
-
+	bases := cleanBasePaths(slices.Concat(d.basePaths(s, classes), sharedPathsFor(d, s, pv)))
 	err := fmt.Errorf("it lies below none of the old provisioner's base paths (%.300s)", strings.Join(bases, ", "))
 	// Backwards, so that of two nested base paths the inner one is taken.
 	for _, base := range slices.Backward(bases) {
@@ -46,6 +38,29 @@ func BaseOf(d Dialect, s Settings, classes []*storagev1.StorageClass, pv *v1.Per
 		err = fmt.Errorf("%q is not what the old provisioner would have named this PV's directory", dir)
 	}
 	return "", err
+}
+
+func cleanBasePaths(all []string) (bases []string) {
+	for _, typed := range all {
+		if base, err := class.CleanBasePath(strings.TrimSpace(typed)); err == nil {
+			bases = append(bases, base)
+		}
+	}
+	slices.Sort(bases)
+	return slices.Compact(bases)
+}
+
+// sharedPathsFor returns, unchecked, the shared filesystems that the PV may be on. Only Rancher has any, and it ties no PV there to a node.
+func sharedPathsFor(d Dialect, s Settings, pv *v1.PersistentVolume) []string {
+	if r, isRancher := d.(rancher); isRancher && len(requirementsOf(pv)) == 0 {
+		return r.sharedPaths(s)
+	}
+	return nil
+}
+
+// IsShared says whether the PV, which lies in this base path, is on one of the provisioner's shared filesystems.
+func IsShared(d Dialect, s Settings, pv *v1.PersistentVolume, base string) bool {
+	return slices.Contains(cleanBasePaths(sharedPathsFor(d, s, pv)), base)
 }
 
 // CheckPlain says why removing its directory is not, or may not be, what the provisioner did to delete the PV.

@@ -60,6 +60,7 @@ func (b *batch) run(ctx context.Context) {
 
 func (b *batch) report(answer task.Answer, err error) Report {
 	report := Report{Node: b.lane.node, Work: b.lane.work, Err: withRemedy(err)}
+	report.OnlyShares = b.lane.shares != "" && !slices.ContainsFunc(b.request.Bases, func(base task.Base) bool { return !base.Shared })
 	if err == nil {
 		report.Disks, report.Direct = b.disks(answer), b.direct
 		report.Changed = !b.lane.work.IsReadOnly() && slices.ContainsFunc(answer.Results, func(r task.Result) bool { return r.Done || isPostponed(r) })
@@ -192,6 +193,9 @@ func (b *batch) leaveOutPathAtFault(err error) bool {
 		Base:   start.HostPath,
 		Detail: fmt.Sprintf("%s cannot be mounted into the helper (%s)", start.HostPath, start.Message),
 	}
+	if b.lane.isShare(start.HostPath) {
+		fault = missingShare(start.HostPath, start.Message)
+	}
 	b.unmountable[fault.Base] = fault
 	b.dispatcher.bad.remember(b.lane.node, fault)
 	return true
@@ -210,11 +214,12 @@ func (b *batch) failure(t *ticket, faults []task.Fault) *FaultError {
 func (b *batch) disks(answer task.Answer) map[string]task.Disk {
 	disks := map[string]task.Disk{}
 	for path, fault := range b.unmountable {
-		disks[path] = task.Disk{Fault: &fault}
+		disks[path] = task.Disk{Fault: &fault, Shared: b.lane.isShare(path)}
 	}
 	for i, base := range b.request.Bases {
 		// A helper that gave up knows only which disks hang.
 		if disk := answer.Disks[i]; disk.Fault == nil || disk.Fault.Cause != task.Postponed {
+			disk.Shared = base.Shared
 			disks[base.Path] = disk
 		}
 	}
@@ -229,7 +234,9 @@ func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
 		for _, base := range t.Bases {
 			if _, leftOut := without[base.Path]; !leftOut {
 				earlier := bases[base.Path]
-				bases[base.Path] = task.Base{Path: base.Path, Known: union(earlier.Known, base.Known), Sighting: cmp.Or(earlier.Sighting, base.Sighting)}
+				bases[base.Path] = task.Base{
+					Path: base.Path, Known: union(earlier.Known, base.Known), Sighting: cmp.Or(earlier.Sighting, base.Sighting), Shared: earlier.Shared || base.Shared,
+				}
 			}
 		}
 	}

@@ -36,6 +36,9 @@ var causes = []causeRow{
 	{task.Hung, "thaw the filesystem if it is frozen, and otherwise look at the disk and the node's kernel log", TryElsewhere | DiskUnreadable | DiskBroken},
 	{task.DiskError, "repair the disk, or mount it read-write", TryElsewhere | DiskUnreadable | DiskBroken},
 	{task.Unmounted, "mount the disk again", TryElsewhere | DiskGone | DiskUnreadable},
+	{task.BadShare, "correct the share's export or its mount", TryElsewhere | DiskUnreadable | DiskBroken},
+	// It lacks DiskGone, so no PV is ever dropped for it.
+	{task.NoShare, "mount the share on the node", TryElsewhere | DiskUnreadable},
 	{task.OtherDisk, "put the volume's disk back", DiskGone},
 	{task.SystemDisk, `mount the disk there, or, if this place is meant, give the class requireMount: "false"`, TryElsewhere},
 	{task.NoRoom, "free some space, add a disk, or ask for less", TryElsewhere | curedByDelete},

@@ -51,5 +51,7 @@ type Report struct {
 	Changed bool
 	// Direct says that the answer came by the Shortcut, not through the kubelet.
 	Direct bool
-	Disks  map[string]task.Disk
+	// OnlyShares says that the helper was for shared filesystems, and has seen none of the node's own disks.
+	OnlyShares bool
+	Disks      map[string]task.Disk
 }

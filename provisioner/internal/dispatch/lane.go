@@ -20,6 +20,8 @@ const (
 type laneKey struct {
 	node string
 	work Work
+	// shares has the shared base paths that the jobs mount, one on each line.
+	shares string
 }
 
 // lane is the queue of one kind of work on one node. It exists, with a goroutine
@@ -55,7 +57,7 @@ func (d *Dispatcher) Load(work Work) Load {
 
 // enqueue needs the mutex held.
 func (d *Dispatcher) enqueue(t *ticket) {
-	key := laneKey{t.Node, workOf(t.Task.Kind())}
+	key := t.laneKey()
 	l := d.lanes[key]
 	if l == nil {
 		l = &lane{laneKey: key, since: time.Now(), grown: make(chan struct{}, 1)}

@@ -61,6 +61,10 @@ func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request) (*v1.Po
 		name := "base-" + strconv.Itoa(i)
 		// Created if missing, even for a delete: only the helper can tell a disk that is gone from one that is unmounted.
 		source := &v1.HostPathVolumeSource{Path: base.Path, Type: new(v1.HostPathDirectoryOrCreate)}
+		if base.Shared {
+			// Nothing may be made below the mount point of a share that is missing.
+			source.Type = new(v1.HostPathDirectory)
+		}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: source}})
 		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: task.MountPath(i)})
 	}

@@ -65,6 +65,7 @@ func (w waiter) isStale() bool {
 }
 
 func (d *Dispatcher) join(job Job, again bool) waiter {
+	job = job.withShares()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	key := ticketKey{job.Node, job.Key}
@@ -74,7 +75,7 @@ func (d *Dispatcher) join(job Job, again bool) waiter {
 		t = &ticket{Job: job, queued: time.Now(), again: again, done: make(chan struct{})}
 		d.tickets[key] = t
 		d.enqueue(t)
-	case t.replace == nil && t.lane.work == workOf(job.Task.Kind()):
+	case t.replace == nil && t.lane.laneKey == job.laneKey():
 		t.Job = job
 	}
 	return waiter{job: job, ticket: t, late: t.replace != nil, overtaken: t.overtaken}

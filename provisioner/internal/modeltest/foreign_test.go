@@ -27,9 +27,13 @@ const (
 
 // takeOver restarts the controller in the place of a provisioner that has been scaled down.
 func (w *world) takeOver() {
+	w.takeOverWith(`{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["` + basePaths[0] + `"]}]}`)
+}
+
+func (w *world) takeOverWith(config string) {
 	_, err := w.admin.CoreV1().ConfigMaps(oldNamespace).Create(w.t.Context(), &v1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "local-path-config"},
-		Data:       map[string]string{"config.json": `{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["` + basePaths[0] + `"]}]}`},
+		Data:       map[string]string{"config.json": config},
 	}, metav1.CreateOptions{})
 	w.must(err)
 	_, err = w.admin.AppsV1().Deployments(oldNamespace).Create(w.t.Context(), oldController(0), metav1.CreateOptions{})
@@ -49,25 +53,29 @@ func oldController(replicas int32) *appsv1.Deployment {
 
 // inherit makes a claim and its volume as the old provisioner did.
 func (w *world) inherit(name, nodeName string) *v1.PersistentVolume {
+	affinity, err := volume.Affinity(w.node(nodeName), []string{v1.LabelHostname})
+	w.must(err)
+	return w.inheritIn(name, w.nodes[nodeName].bays[basePaths[0]], affinity)
+}
+
+func (w *world) inheritIn(name string, b *bay, affinity *v1.VolumeNodeAffinity) *v1.PersistentVolume {
 	w.addClaim(name, oldClass, func(claim *v1.PersistentVolumeClaim) { claim.Spec.VolumeName = "to come" })
 	claim := w.claim(name)
 	pvName := "pvc-" + string(claim.UID)
 	dir := fmt.Sprint(pvName, "_", claimNamespace, "_", name)
-	onDisk := filepath.Join(w.nodes[nodeName].bays[basePaths[0]].visibleDir(), dir)
+	onDisk := filepath.Join(b.visibleDir(), dir)
 	w.must(os.MkdirAll(onDisk, 0o755))
 	w.api.mu.Lock()
 	w.made[placed{volume: pvName}] = onDisk
 	w.api.mu.Unlock()
 
-	affinity, err := volume.Affinity(w.node(nodeName), []string{v1.LabelHostname})
-	w.must(err)
 	pv, err := w.volumesAPI().Create(w.t.Context(), &v1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: pvName, Annotations: map[string]string{storagehelpers.AnnDynamicallyProvisioned: oldProvisioner}},
 		Spec: v1.PersistentVolumeSpec{
 			StorageClassName: oldClass, Capacity: claim.Spec.Resources.Requests, NodeAffinity: affinity,
 			ClaimRef:                      &v1.ObjectReference{Namespace: claimNamespace, Name: name, UID: claim.UID},
 			PersistentVolumeReclaimPolicy: v1.PersistentVolumeReclaimDelete,
-			PersistentVolumeSource:        v1.PersistentVolumeSource{HostPath: &v1.HostPathVolumeSource{Path: path.Join(basePaths[0], dir)}},
+			PersistentVolumeSource:        v1.PersistentVolumeSource{HostPath: &v1.HostPathVolumeSource{Path: path.Join(b.base, dir)}},
 		},
 	}, metav1.CreateOptions{})
 	w.must(err)

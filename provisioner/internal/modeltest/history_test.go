@@ -64,12 +64,12 @@ var actions = []action{
 	{2, (*history).harmTheAPIServer},
 }
 
-func live(w *world, seed uint64) {
+func live(w *world, seed uint64, more ...action) {
 	h, dice := &history{world: w}, rand.New(rand.NewPCG(seed, 0))
 	if h.tookOver = dice.IntN(3) == 0; h.tookOver {
 		h.takeOver()
 	}
-	h.act(dice, actions)
+	h.act(dice, append(more, actions...))
 
 	h.heal()
 	settled := func() error { return errors.Join(h.unsettled(), h.leaks()) }
@@ -141,10 +141,14 @@ func (h *history) dropHopelessClones() {
 		source := h.claim(claim.Spec.DataSource.Name)
 		if source == nil || source.DeletionTimestamp != nil || source.Spec.Resources.Requests.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
 			h.deleteClaim(claim.Name)
-		} else if pv := h.volume(source.Spec.VolumeName); pv == nil || !h.isInABay(h.dirOf(pv)) || pv.Spec.StorageClassName == oldClass {
+		} else if pv := h.volume(source.Spec.VolumeName); pv == nil || !h.isInABay(h.dirOf(pv)) || !canBeCloned(pv) {
 			h.deleteClaim(claim.Name)
 		}
 	}
+}
+
+func canBeCloned(pv *v1.PersistentVolume) bool {
+	return pv.Spec.StorageClassName != oldClass && pv.Spec.StorageClassName != sharedClass
 }
 
 func (h *history) inheritAVolume(dice *rand.Rand) {

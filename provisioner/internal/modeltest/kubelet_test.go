@@ -122,7 +122,7 @@ func (w *world) runHelper(node *v1.Node, pod *v1.Pod) {
 			w.work(pod, -1)
 			// It may have made a volume again whose PV is just about to go.
 			for at, dir := range w.made {
-				if slices.Contains(volumesIn(pod), at.volume) && w.nodeOfDir(dir) == node.Name {
+				if slices.Contains(volumesIn(pod), at.volume) && (w.nodeOfDir(dir) == node.Name || task.Within(dir, w.shareDir())) {
 					w.hidden.Insert(dir)
 				}
 			}

@@ -60,6 +60,8 @@ type bay struct {
 	drive     int
 	state     diskState
 	size      int64
+	// isShare says that the bays of all nodes have this directory in common.
+	isShare bool
 }
 
 func (b *bay) driveDir() string { return filepath.Join(b.dir, fmt.Sprint("drive-", b.drive)) }
@@ -76,13 +78,21 @@ func (b *bay) visibleDir() string {
 }
 
 func (b *bay) filesystem() (disk.Filesystem, error) {
+	if b.isShare && b.state == unmounted {
+		// The mount point is on a local disk other than the system's, which is the harder case.
+		return disk.Filesystem{Device: "data", Type: "ext4", Root: "/share", Size: b.size, Free: b.size}, nil
+	}
 	switch b.state {
 	case failing:
 		return disk.Filesystem{}, errors.New("input/output error")
 	case unmounted:
 		return disk.Filesystem{Device: "system", Root: b.base, System: true, Size: b.size, Free: b.size}, nil
 	}
-	return disk.Filesystem{Device: b.driveDir(), Root: "/vols", Size: b.size, Free: b.size}, nil
+	filesystem := disk.Filesystem{Device: b.driveDir(), Root: "/vols", Size: b.size, Free: b.size}
+	if b.isShare {
+		filesystem.Type = "nfs4"
+	}
+	return filesystem, nil
 }
 
 func (w *world) addNode(name string) {

@@ -66,6 +66,9 @@ func (i Import) Check(
 	} else if c == nil {
 		return nil, fmt.Errorf("anynode does not serve class %s; name one of its classes", storageClass.Name)
 	}
+	if c.Shared {
+		return nil, inventory.ErrCopyToShare
+	}
 	if err := inventory.CheckSite(to, storageClass, c); err != nil {
 		return nil, fmt.Errorf("class %s can have no volume on node %s: %w", c.Name, to.Name, err)
 	}

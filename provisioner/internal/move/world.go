@@ -65,7 +65,7 @@ func (w *World) NodeOf(pv *v1.PersistentVolume) (*v1.Node, error) {
 // NodeOf is World.NodeOf for a caller without a World.
 func NodeOf(pv *v1.PersistentVolume, takeover string, nodes []*v1.Node) (*v1.Node, error) {
 	if volume.IsNative(pv) || !IsOurs(pv, takeover) {
-		return volume.OnlyNode(pv.Spec.NodeAffinity, nodes)
+		return volume.NodeOf(pv, nodes)
 	}
 	old, err := dialect.For(takeover)
 	if err != nil {

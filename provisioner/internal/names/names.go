@@ -17,6 +17,7 @@ const (
 	Node          = "anynode.io/node"
 	ProvisionedAt = "anynode.io/provisioned-at"
 	Quota         = "anynode.io/quota"
+	Shared        = "anynode.io/shared"
 	SeenBound     = "anynode.io/seen-bound"
 	GoneSince     = "anynode.io/gone-since"
 	GoneClaim     = "anynode.io/gone-claim"

@@ -26,6 +26,9 @@ func Beside(pv *v1.PersistentVolume) (Place, error) {
 	if !volume.IsNative(pv) {
 		return Place{}, errors.New("anynode did not make the claim's volume; if a replaced provisioner did, it becomes anynode's own with: kubectl anynode move")
 	}
+	if volume.IsShared(pv) {
+		return Place{}, volume.ErrShared
+	}
 	v, err := volume.Read(pv)
 	if err != nil {
 		return Place{}, err

@@ -18,6 +18,8 @@ const (
 
 	// anyNode indexes the PVs whose affinity no single label narrows down.
 	anyNode = "*"
+	// onShare is a second key of the shared PVs. Like anyNode, it is no label.
+	onShare = "shared"
 )
 
 func volumeIndexes() cache.Indexers { return cache.Indexers{byNodeLabel: Index(nodeLabelsOf)} }
@@ -89,11 +91,18 @@ func nodeLabelsOf(pv *v1.PersistentVolume) []string {
 	switch {
 	case volume.PathOf(pv) == "":
 		return nil
-	case !isPlainAffinity(pv):
-		return []string{anyNode}
+	case volume.IsShared(pv):
+		return []string{nodeLabelOf(pv), onShare}
+	}
+	return []string{nodeLabelOf(pv)}
+}
+
+func nodeLabelOf(pv *v1.PersistentVolume) string {
+	if !isPlainAffinity(pv) {
+		return anyNode
 	}
 	label := pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0]
-	return []string{label.Key + "=" + label.Values[0]}
+	return label.Key + "=" + label.Values[0]
 }
 
 // isPlainAffinity says whether the PV asks for one value of one label, as nearly all do.

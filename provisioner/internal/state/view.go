@@ -83,9 +83,9 @@ func (v *View) ClaimOf(pv *v1.PersistentVolume) *v1.PersistentVolumeClaim {
 	return nil
 }
 
-// NodeOf returns the one node that a PV's affinity admits, or volume.ErrNoNode.
+// NodeOf returns the one node that a PV's affinity admits, as volume.NodeOf does.
 func (v *View) NodeOf(pv *v1.PersistentVolume) (*v1.Node, error) {
-	return volume.OnlyNode(pv.Spec.NodeAffinity, v.AllNodes())
+	return volume.NodeOf(pv, v.AllNodes())
 }
 
 // VolumesOn returns the local and hostPath PVs, of any provisioner or none, that admit the node.
@@ -98,6 +98,9 @@ func (v *View) VolumesOn(node *v1.Node) []*v1.PersistentVolume {
 		return !isPlainAffinity(pv) && !volume.Matcher(pv.Spec.NodeAffinity)(node)
 	})
 }
+
+// SharedVolumes returns the PVs that anynode made on shared filesystems.
+func (v *View) SharedVolumes() []*v1.PersistentVolume { return v.volumes.lookUp(byNodeLabel, onShare) }
 
 // ClassesOn returns the valid classes that anynode serves on the node.
 // Those that exclude the node are left out, since the kubelet would make their base paths there.

@@ -87,10 +87,10 @@ func (d Directory) overlaps(pvPath string) bool {
 	return pvPath != "" && (task.Within(pvPath, d.Path) || d.Record.Volume == "" && task.Within(d.Path, pvPath))
 }
 
-// mayBeOnNodeOf is false only if the PV's data is certainly on another node.
+// mayBeOnNodeOf is false only if the PV's data is certainly on another node. A directory on a share is on every node that has the share.
 func (d Directory) mayBeOnNodeOf(pv *v1.PersistentVolume, nodes []*v1.Node) bool {
 	admits := Matcher(pv.Spec.NodeAffinity)
-	if admits(d.Node) {
+	if admits(d.Node) || d.Record.Shared {
 		return true
 	}
 	// The scheduler takes matchFields to match every node.

@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	format        = "1"
-	quotaEnforced = "enforce"
+	format = "1"
+	// formatIfShared keeps an earlier release from taking a share for a node's own disk.
+	formatIfShared = "2"
+	quotaEnforced  = "enforce"
 )
 
 // MaxSize is the largest volume. It leaves room to add up a disk's reservations in an int64.
@@ -81,6 +83,9 @@ func New(v Volume, spec Spec) *v1.PersistentVolume {
 	if v.Quota {
 		pv.Annotations[names.Quota] = quotaEnforced
 	}
+	if v.Shared {
+		pv.Annotations[names.Format], pv.Annotations[names.Shared] = formatIfShared, "true"
+	}
 	if spec.HostPath {
 		// Not DirectoryOrCreate: with its disk missing, a pod would get an empty directory on another.
 		pv.Spec.HostPath = &v1.HostPathVolumeSource{Path: v.Path(), Type: new(v1.HostPathDirectory)}
@@ -114,18 +119,23 @@ func IsNative(pv *v1.PersistentVolume) bool {
 
 // Read returns the Volume of a PV that anynode made.
 func Read(pv *v1.PersistentVolume) (Volume, error) {
+	expected := format
+	if IsShared(pv) {
+		expected = formatIfShared
+	}
 	switch found := pv.Annotations[names.Format]; {
 	case !IsNative(pv):
 		return Volume{}, fmt.Errorf("the PV lacks the annotation %s, so anynode did not make it; "+
 			"remove the PV and its directory by hand", names.Format)
-	case found != format:
-		return Volume{}, fmt.Errorf("the PV has format %q, and this release reads format %s; upgrade anynode", found, format)
+	case found != expected:
+		return Volume{}, fmt.Errorf("the PV has format %q, and this release reads format %s; upgrade anynode", found, expected)
 	}
 	v := Volume{Node: pv.Annotations[names.Node], Location: task.Location{
 		Volume: pv.Name,
 		Base:   pv.Annotations[names.BasePath],
 		Disk:   task.Identity{ID: pv.Annotations[names.DiskID], Root: pv.Annotations[names.DiskRoot]},
 		Quota:  pv.Annotations[names.Quota] == quotaEnforced,
+		Shared: IsShared(pv),
 	}}
 	var below bool
 	var timeErr error

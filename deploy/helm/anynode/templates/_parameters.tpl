@@ -3,7 +3,7 @@ A class's parameters as the strings that Kubernetes wants; paths and nodePaths m
 Keys are checked here because the schema cannot ignore letter case, and a class cannot lose a parameter in place.
 */}}
 {{- define "anynode.parameters" -}}
-{{- $known := list "paths" "nodePaths" "requireMount" "pathPattern" "owner" "group" "mode" "volumeType" "nodeAffinityKey" "spread" "overcommit" "quota" "keepDeleted" "onNodeLoss" "whileInUse" "maxPause" "deadline" }}
+{{- $known := list "paths" "nodePaths" "requireMount" "pathPattern" "owner" "group" "mode" "volumeType" "nodeAffinityKey" "shared" "spread" "overcommit" "quota" "keepDeleted" "onNodeLoss" "whileInUse" "maxPause" "deadline" }}
 {{- $parameters := dict }}
 {{- range $key, $value := . }}
 {{- $name := trim $key | lower }}

@@ -20,6 +20,9 @@ import (
 // IDPath is the file with the disk id.
 const IDPath = task.LedgerDir + "/id"
 
+// LockPath is the file that helpers on different nodes lock. Only a share has it.
+const LockPath = task.LedgerDir + "/lock"
+
 const (
 	scratchPath = task.LedgerDir + "/writing"
 	recordsDir  = task.LedgerDir + "/volumes"
@@ -78,7 +81,7 @@ func (l *Ledger) Ensure() error {
 	}
 	if l.id == "" {
 		id := strings.ToLower(rand.Text())
-		if err := l.base.ReplaceFile(IDPath, scratchPath, encode(idFile{Version: version, ID: id})); err != nil {
+		if err := l.base.CreateFile(IDPath, scratchPath, encode(idFile{Version: version, ID: id})); err != nil {
 			return err
 		}
 		l.id = id

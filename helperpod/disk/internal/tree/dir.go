@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +36,8 @@ type Dir struct {
 	fd    int
 	path  string
 	hooks Hooks
+	// share is nil unless the directory is a base path that several nodes use.
+	share *share
 }
 
 // ID tells one file from all others, for as long as it is open.
@@ -68,6 +71,16 @@ func (d *Dir) Sub(rel string) (*Dir, error) {
 
 // OpenFd opens a file below d. The caller closes it.
 func (d *Dir) OpenFd(rel string, flags, mode uint64) (int, error) {
+	if d.share != nil && filepath.IsLocal(rel) {
+		if err := d.refresh(path.Dir(path.Clean(rel))); err != nil {
+			return -1, d.Wrap("open", rel, err)
+		}
+	}
+	fd, err := d.openFd(rel, flags, mode)
+	return fd, d.Wrap("open", rel, err)
+}
+
+func (d *Dir) openFd(rel string, flags, mode uint64) (int, error) {
 	how := unix.OpenHow{
 		Flags:   flags | unix.O_CLOEXEC,
 		Mode:    mode,
@@ -80,11 +93,14 @@ func (d *Dir) OpenFd(rel string, flags, mode uint64) (int, error) {
 	case errors.Is(err, unix.ELOOP), errors.Is(err, unix.ENOTDIR):
 		err = ErrNotDir
 	}
-	return fd, d.Wrap("open", rel, err)
+	return fd, err
 }
 
 // Close closes the directory, which also releases its lock.
 func (d *Dir) Close() {
+	if d.share != nil && d.share.lockFd >= 0 {
+		_ = unix.Close(d.share.lockFd)
+	}
 	_ = unix.Close(d.fd) // Nothing is buffered, so there is no error to act on.
 }
 

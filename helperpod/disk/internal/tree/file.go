@@ -3,6 +3,7 @@
 package tree
 
 import (
+	"crypto/rand"
 	"errors"
 	"os"
 	"path"
@@ -53,11 +54,30 @@ func (d *Dir) OverwriteFile(rel string, data []byte) error {
 
 // ReplaceFile gives rel its new content whole or not at all, by way of the file scratch.
 func (d *Dir) ReplaceFile(rel, scratch string, data []byte) error {
-	if err := d.WriteFile(scratch, data); err != nil {
-		return err
+	return d.writeThrough(scratch, data, func(scratch string) error {
+		if err := d.rename(scratch, rel, 0); err != nil {
+			return err
+		}
+		return d.Sync(path.Dir(rel))
+	})
+}
+
+// CreateFile is like ReplaceFile, but fails with fs.ErrExist if there is something at rel.
+func (d *Dir) CreateFile(rel, scratch string, data []byte) error {
+	return d.writeThrough(scratch, data, func(scratch string) error { return d.Move(scratch, rel) })
+}
+
+func (d *Dir) writeThrough(scratch string, data []byte, rename func(scratch string) error) error {
+	if d.share != nil {
+		// virtiofs and many FUSE filesystems keep a lock within one node, and do not say so. Two helpers must not write one file even then.
+		scratch += "-" + rand.Text()
 	}
-	if err := d.rename(scratch, rel, 0); err != nil {
-		return err
+	err := d.WriteFile(scratch, data)
+	if err == nil {
+		err = rename(scratch)
 	}
-	return d.Sync(path.Dir(rel))
+	if err != nil && d.share != nil {
+		_ = d.Unlink(scratch)
+	}
+	return err
 }

@@ -22,6 +22,8 @@ type Place struct {
 	Type   string
 	// Root is the file's path from the top of its filesystem.
 	Root string
+	// LocksStayLocal says that an NFS mount does not send its locks to the server.
+	LocksStayLocal bool
 }
 
 // PlaceOf looks up an open file in the mount table.
@@ -52,6 +54,8 @@ func PlaceOf(fd int) (Place, error) {
 		Device: deviceOf(m),
 		Type:   m.FSType,
 		Root:   path.Join(m.Root, strings.TrimPrefix(here, m.Mountpoint)),
+		// The kernel shows nolock as local_lock=all too.
+		LocksStayLocal: strings.Contains(m.VFSOptions, "local_lock=all") || strings.Contains(m.VFSOptions, "local_lock=flock"),
 	}, nil
 }
 

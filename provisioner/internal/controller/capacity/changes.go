@@ -32,7 +32,7 @@ type nodeChanges struct {
 // outdatesFigures says whether the node's objects must be written again. A refused
 // create counts too, since the scheduler chose the node by figures that may be wrong.
 func outdatesFigures(report dispatch.Report) bool {
-	if report.Work == dispatch.WorkScan {
+	if report.Work == dispatch.WorkScan || report.OnlyShares {
 		return false
 	}
 	return report.Changed || errors.Is(report.Err, helperpod.ErrUnknown) || report.Err == nil && !report.Work.FreesRoom()

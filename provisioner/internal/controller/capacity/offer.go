@@ -48,7 +48,7 @@ func (p *Publisher) offersOf(nodeName string) []offer {
 
 func (p *Publisher) offer(node *v1.Node, storageClass *storagev1.StorageClass) offer {
 	o := offer{node: node, storageClass: storageClass}
-	if o.class, _ = p.inventories.Classes(storageClass, nil); o.class == nil {
+	if o.class, _ = p.inventories.Classes(storageClass, nil); o.fitsAnywhere() {
 		return o
 	}
 	_, err := volume.Affinity(node, o.class.NodeAffinityKeys)
@@ -57,6 +57,10 @@ func (p *Publisher) offer(node *v1.Node, storageClass *storagev1.StorageClass) o
 	}
 	return o
 }
+
+// fitsAnywhere holds for an invalid class, whose claims would otherwise never reach Provision, which tells them what is wrong.
+// It holds for a shared one too: its room does not depend on the node, and a figure for each node would count it many times.
+func (o offer) fitsAnywhere() bool { return o.class == nil || o.class.Shared }
 
 // name is a hash of everything that the figures depend on, except the disks' contents. So an
 // object with the right name is current, also after a restart, and any other is obsolete.

@@ -15,8 +15,7 @@ type room struct{ total, largest int64 }
 // room follows the helper's own rules, so that the scheduler passes over just the nodes
 // that would refuse. disks are all the node's base paths, those of other classes too.
 func (o offer) room(disks map[string]task.Disk) room {
-	if o.class == nil {
-		// An invalid class fits everywhere. Otherwise its claims would never reach Provision, which tells them what is wrong.
+	if o.fitsAnywhere() {
 		return room{largest: anySize}
 	}
 	var r room

@@ -38,6 +38,8 @@ type Order struct {
 	Bases []string
 	// Leaving are the volumes that no longer count as siblings.
 	Leaving []string
+	// StartsEmpty says that the plan is for CreateEmpty.
+	StartsEmpty bool
 }
 
 // Plan is an Order that has passed every check that needs no helper.
@@ -71,9 +73,9 @@ func (f *Filler) Plan(order Order) (Plan, error) {
 	if err := f.CheckNode(order.Node, order.StorageClass, order.Class); err != nil {
 		return Plan{}, &UnsuitedError{err}
 	}
-	affinity, err := inventory.SoleAffinity(order.Node, order.Class, f.Inventories.Cluster.AllNodes())
+	affinity, err := f.affinity(order)
 	if err != nil {
-		return Plan{}, &UnsuitedError{err}
+		return Plan{}, err
 	}
 	create, err := f.Inventories.Of(order.Node).CreateJob(inventory.Order{
 		Volume: order.Volume, Claim: order.Claim, Class: order.Class, Dir: dir, Bases: order.Bases,
@@ -84,6 +86,20 @@ func (f *Filler) Plan(order Order) (Plan, error) {
 	}
 	create.Task.Create.Bytes = order.Size.Value()
 	return Plan{Order: order, create: create, affinity: affinity}, nil
+}
+
+func (f *Filler) affinity(order Order) (*v1.VolumeNodeAffinity, error) {
+	switch {
+	case order.Class.Shared && order.StartsEmpty:
+		return volume.SharedAffinity(order.StorageClass.AllowedTopologies), nil
+	case order.Class.Shared:
+		return nil, inventory.ErrCopyToShare
+	}
+	affinity, err := inventory.SoleAffinity(order.Node, order.Class, f.Inventories.Cluster.AllNodes())
+	if err != nil {
+		return nil, &UnsuitedError{err}
+	}
+	return affinity, nil
 }
 
 // Copy is the plan as a Part and a journal have it.

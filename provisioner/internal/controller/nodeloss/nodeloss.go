@@ -105,8 +105,10 @@ func (r *Recreator) findLosses() {
 	r.lost = map[cache.ObjectName]loss{}
 	for _, pv := range r.cluster.AllVolumes() {
 		ref := pv.Spec.ClaimRef
-		if !classes.Has(pv.Spec.StorageClassName) || pv.Status.Phase != v1.VolumeBound || ref == nil || volume.PathOf(pv) == "" ||
-			slices.ContainsFunc(locator.NodesOf(pv), release.MayBeAlive) {
+		if !classes.Has(pv.Spec.StorageClassName) || pv.Status.Phase != v1.VolumeBound || ref == nil {
+			continue
+		}
+		if volume.PathOf(pv) == "" || volume.IsShared(pv) || slices.ContainsFunc(locator.NodesOf(pv), release.MayBeAlive) {
 			continue
 		}
 		name := cache.NewObjectName(ref.Namespace, ref.Name)

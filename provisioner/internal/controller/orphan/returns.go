@@ -29,13 +29,15 @@ const (
 func (s *Sweeper) sweepReturningNodes() error {
 	_, err := s.cluster.Nodes.Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, atStartUp bool) {
-			if node := object.(*v1.Node); !atStartUp && slices.ContainsFunc(s.cluster.VolumesOn(node), volume.IsNative) {
+			if node := object.(*v1.Node); !atStartUp && slices.ContainsFunc(s.cluster.VolumesOn(node), isOnOwnDisk) {
 				s.Sweep(node.Name)
 			}
 		},
 	})
 	return err
 }
+
+func isOnOwnDisk(pv *v1.PersistentVolume) bool { return volume.IsNative(pv) && !volume.IsShared(pv) }
 
 // awaitReturningDisks scans a node when a disk is back. It goes on with those that an earlier process found away.
 func (s *Sweeper) awaitReturningDisks() {

@@ -24,6 +24,8 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -35,13 +37,15 @@ type Sweeper struct {
 	events      record.EventRecorder
 	jobLasts    JobLasts
 	loop        *loop.Loop[string]
-	looks       *loop.Loop[string]
-	waiting     waitList
-	absent      absentDisks
-	tallies     tallies
+	// shares scans a node's shares, with workers of its own, which one that hangs may use up.
+	shares  *loop.Loop[string]
+	looks   *loop.Loop[string]
+	waiting waitList
+	absent  absentDisks
+	tallies tallies
 
 	mu sync.Mutex
-	// orphans are the paths that the last scan of each node left alone.
+	// orphans are the paths that the last scan of each node left alone. Those on shares are under share.AnyNode.
 	orphans map[string][]string
 }
 
@@ -50,6 +54,7 @@ func NewSweeper(inventories cluster.Inventories, dispatcher *dispatch.Dispatcher
 	s := &Sweeper{cluster: inventories.Cluster, inventories: inventories, dispatcher: dispatcher, events: events, jobLasts: jobLasts, orphans: map[string][]string{}}
 	s.tallies = tallies{onQuiet: s.sweepIfTallyChanged, byNode: map[string]*tally{}}
 	s.loop, s.looks = loop.New("orphans", s.sweep), loop.New("absent disks", s.lookForDisks)
+	s.shares = loop.New("orphans on shares", s.sweepShares)
 	s.absent.absences = map[nodePath]absence{}
 	s.awaitReturningDisks()
 	dispatcher.Observe(s.tallies.note)
@@ -92,6 +97,7 @@ func mayHaveRun(err error) bool {
 func (s *Sweeper) Sweep(nodes ...string) {
 	for _, node := range nodes {
 		s.loop.Add(node)
+		s.shares.Add(node)
 	}
 }
 
@@ -125,7 +131,8 @@ func (s *Sweeper) Counts() map[string]int {
 func (s *Sweeper) sweepIfAdopted(pv *v1.PersistentVolume) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if node := pv.Annotations[names.Node]; slices.Contains(s.orphans[node], volume.PathOf(pv)) {
+	node, dir := pv.Annotations[names.Node], volume.PathOf(pv)
+	if slices.Contains(s.orphans[node], dir) || slices.Contains(s.orphans[share.AnyNode], dir) {
 		s.Sweep(node)
 	}
 }
@@ -134,6 +141,7 @@ func (s *Sweeper) sweepIfAdopted(pv *v1.PersistentVolume) {
 func (s *Sweeper) Run(ctx context.Context) {
 	var looking sync.WaitGroup
 	looking.Go(func() { s.looks.Run(ctx, 4) })
+	looking.Go(func() { s.shares.Run(ctx, 2) })
 	s.loop.Run(ctx, 4)
 	looking.Wait()
 }
@@ -147,8 +155,25 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 		return nil // A node that is gone has no orphans.
 	}
 	inventory := s.inventories.Of(node)
+	return s.sweepBases(ctx, node, inventory, inventory.AllBases(), nodeName)
+}
+
+func (s *Sweeper) sweepShares(ctx context.Context, nodeName string) error {
+	node := s.cluster.Node(nodeName)
+	if node == nil {
+		return nil
+	}
+	inventory := s.inventories.Of(node)
+	if shares := inventory.Shares(); len(shares) > 0 {
+		return s.sweepBases(ctx, node, inventory, shares, share.AnyNode)
+	}
+	return nil
+}
+
+// sweepBases counts the orphans that it leaves as those of the owner.
+func (s *Sweeper) sweepBases(ctx context.Context, node *v1.Node, inventory *inventory.Inventory, bases []task.Base, owner string) error {
 	scan, err := s.dispatcher.Do(ctx, dispatch.Job{
-		Node: nodeName, Key: "orphans", Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: inventory.AllBases(),
+		Node: node.Name, Key: "orphans of " + owner, Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: bases,
 	})
 	if err != nil {
 		return fmt.Errorf("scan: %w", err)
@@ -181,8 +206,11 @@ func (s *Sweeper) sweep(ctx context.Context, nodeName string) error {
 			left = append(left, found)
 		}
 	}
-	s.tallies.explain(nodeName, left)
-	s.report(node, orphans, scan.Disks)
+	s.tallies.explain(node.Name, left)
+	// A node that lacks the shares knows nothing of their orphans.
+	if owner == node.Name || slices.ContainsFunc(bases, func(base task.Base) bool { return scan.Disks[base.Path].ID != "" }) {
+		s.report(node, owner, orphans, scan.Disks)
+	}
 	return errors.Join(problems...)
 }
 
@@ -217,9 +245,9 @@ func (s *Sweeper) removeIfEmptyOrphan(ctx context.Context, node *v1.Node, found 
 	return false, nil
 }
 
-func (s *Sweeper) report(node *v1.Node, orphans []string, disks map[string]task.Disk) {
+func (s *Sweeper) report(node *v1.Node, owner string, orphans []string, disks map[string]task.Disk) {
 	s.mu.Lock()
-	s.orphans[node.Name] = orphans
+	s.orphans[owner] = orphans
 	s.mu.Unlock()
 	if len(orphans) > 0 {
 		s.events.Eventf(node, v1.EventTypeWarning, names.ReasonOrphansFound,

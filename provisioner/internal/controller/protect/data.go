@@ -39,8 +39,8 @@ func (p *Protector) nodesWithVolumes() sets.Set[string] {
 func (p *Protector) holdsData(pv *v1.PersistentVolume) bool {
 	isTakenOver := p.config.Takeover != "" && pv.Annotations[storagehelpers.AnnDynamicallyProvisioned] == p.config.Takeover
 	switch {
-	// Without an affinity it would hold every node.
-	case pv.Spec.NodeAffinity == nil, !volume.IsNative(pv) && !isTakenOver:
+	// Without an affinity, or on a share, it would hold every node.
+	case pv.Spec.NodeAffinity == nil, volume.IsShared(pv), !volume.IsNative(pv) && !isTakenOver:
 		return false
 	case outlivesClaim(pv), pv.Spec.ClaimRef == nil, pv.Spec.ClaimRef.UID == "":
 		return true

@@ -63,8 +63,11 @@ func (c *Creator) immediateNode(r request) (string, error) {
 	if node, err := c.Cluster.Nodes.Lister().Get(nodepick.NamedByPod(c.Cluster, r.PVC)); err == nil {
 		return node.Name, nil
 	}
-	node, err := nodepick.ForImmediate(c.Cluster.AllNodes(), r.StorageClass.AllowedTopologies,
-		func(node *v1.Node) error { return c.checkNode(r, node) })
+	pick := nodepick.ForImmediate
+	if r.class.Shared {
+		pick = nodepick.ForShare
+	}
+	node, err := pick(c.Cluster.AllNodes(), r.StorageClass.AllowedTopologies, func(node *v1.Node) error { return c.checkNode(r, node) })
 	if err != nil {
 		return "", err
 	}

@@ -134,6 +134,7 @@ func (c *Creator) create(ctx context.Context, r request) (*v1.PersistentVolume, 
 	}
 	plan, err := c.Filler.Plan(fill.Order{
 		Volume: r.PVName, Claim: r.PVC, StorageClass: r.StorageClass, Class: r.class, Node: node, Leaving: c.leaving(node, r.PVC),
+		StartsEmpty: r.source == nil,
 	})
 	if errors.As(err, new(*fill.UnsuitedError)) {
 		return nil, c.refuse(r, err)

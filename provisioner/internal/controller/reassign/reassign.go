@@ -85,7 +85,7 @@ func (a *Assigner) reconcile(ctx context.Context, name string) error {
 	if claim == nil || unreadable != nil {
 		return nil //nolint:nilerr // A change of either brings the PV here again.
 	}
-	node, err := a.cluster.NodeOf(pv)
+	node, err := a.cluster.HostOf(pv)
 	if err != nil {
 		return a.retryLater(ctx, pv, err)
 	}

@@ -64,7 +64,7 @@ func (r *Removals) lossOf(ctx context.Context, a attempt) error {
 		return errors.New("the helper was stopped, and may have removed some files; look at them before you rely on them")
 	}
 	scan, err := r.dispatcher.Wait(ctx, dispatch.Job{
-		Node: a.Node.Name, Key: "look for " + a.pv.Name, Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: []task.Base{{Path: target.Base}},
+		Node: a.Node.Name, Key: "look for " + a.pv.Name, Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: []task.Base{{Path: target.Base, Shared: a.Shared}},
 	})
 	if err == nil && scan.Disks[target.Base].ID != target.Disk.ID {
 		err = errors.New("its disk cannot be read")

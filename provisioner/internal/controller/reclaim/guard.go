@@ -29,13 +29,13 @@ func (d *Deleter) check(ctx context.Context, pv *v1.PersistentVolume, planned Re
 	}
 	if now, err := d.Plan(pv); err != nil {
 		return err
-	} else if now.Node.Name != planned.Node.Name || !reflect.DeepEqual(now.Task, planned.Task) {
+	} else if (now.Node.Name != planned.Node.Name && !planned.Shared) || !reflect.DeepEqual(now.Task, planned.Task) {
 		return errors.New("its node or its base path has changed meanwhile; it will be tried again")
 	}
 	if err := d.checkReleased(ctx, pv); err != nil {
 		return err
 	}
-	return d.checkUnshared(pv, planned.Node)
+	return d.checkUnshared(pv, planned)
 }
 
 // checkReleased asks the API server, not a cache, whether the PV's data is still unwanted.
@@ -84,8 +84,8 @@ func (d *Deleter) checkUnclaimed(ctx context.Context, pv *v1.PersistentVolume) e
 }
 
 // checkUnshared spares data that somebody has made a second PV for.
-func (d *Deleter) checkUnshared(pv *v1.PersistentVolume, node *v1.Node) error {
-	if other, _ := d.Cluster.UserOf(volume.DirectoryOf(pv, node), pv.Name); other != nil {
+func (d *Deleter) checkUnshared(pv *v1.PersistentVolume, removal Removal) error {
+	if other, _ := d.Cluster.UserOf(removal.Directory(pv), pv.Name); other != nil {
 		return errcode.SharedDirectory.Errorf("PV %s uses %s too, so the data is kept; delete that PV, or set this one's reclaim policy to Retain",
 			other.Name, volume.PathOf(other))
 	}

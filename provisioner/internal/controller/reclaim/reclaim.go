@@ -25,6 +25,15 @@ import (
 type Removal struct {
 	Node *v1.Node
 	Task task.Task
+	// Shared says that the data is on a shared filesystem, so that another node would do as well.
+	Shared bool
+}
+
+// Directory is what the removal takes from the PV.
+func (r Removal) Directory(pv *v1.PersistentVolume) volume.Directory {
+	dir := volume.DirectoryOf(pv, r.Node)
+	dir.Record.Shared = r.Shared
+	return dir
 }
 
 // Planner returns the removal of a PV, or why its data must not be touched.
@@ -38,11 +47,11 @@ func Native(c *cluster.Cluster) Planner {
 		if err != nil {
 			return Removal{}, errcode.UnreadablePV.Wrap(err)
 		}
-		node, err := c.NodeOf(pv)
+		node, err := c.HostOf(pv)
 		if err != nil {
 			return Removal{}, fmt.Errorf("it was made on node %s, and %w", v.Node, err)
 		}
-		return Removal{Node: node, Task: task.Task{Delete: &v.Location}}, nil
+		return Removal{Node: node, Task: task.Task{Delete: &v.Location}, Shared: v.Shared}, nil
 	}
 }
 
@@ -124,5 +133,7 @@ func basesOf(c *cluster.Cluster, removal Removal) []task.Base {
 		// It names its own disk, which saves reading every PV of the node for each delete.
 		return []task.Base{{Path: removal.Task.Delete.Base}}
 	}
-	return inventory.New(removal.Node, c.VolumesOn(removal.Node), nil).WithHistory(&c.Mounts).Bases(removal.Task.BasePaths()...)
+	bases := inventory.New(removal.Node, c.VolumesOn(removal.Node), nil).WithHistory(&c.Mounts).Bases(removal.Task.BasePaths()...)
+	bases[0].Shared = bases[0].Shared || removal.Shared
+	return bases
 }

@@ -144,7 +144,7 @@ func (r *Removals) stopIfShared(pv *v1.PersistentVolume) {
 	for _, a := range r.find(func(a attempt) bool {
 		return task.Overlap(volume.PathOf(a.pv), volume.PathOf(pv)) && a.pv.Name != pv.Name
 	}) {
-		if volume.DirectoryOf(a.pv, a.Node).UseBy(pv, r.cluster.AllNodes()) != volume.Unused {
+		if a.Directory(a.pv).UseBy(pv, r.cluster.AllNodes()) != volume.Unused {
 			r.dispatcher.Recheck(a.Node.Name, keyOf(a.pv))
 		}
 	}

@@ -24,8 +24,8 @@ func (r *Resizer) growOnDisk(ctx context.Context, job dispatch.Job) error {
 		return nil
 	}
 	err = fmt.Errorf("on node %s: %w", job.Node, err)
-	// A disk that hangs has refused nothing, and the resize should follow its return at once.
-	if errors.As(err, new(*dispatch.FaultError)) && !dispatch.HasCause(err, task.Hung) {
+	// A disk that hangs has refused nothing, and the resize should follow its return at once. Another node may have the share.
+	if errors.As(err, new(*dispatch.FaultError)) && !dispatch.HasCause(err, task.Hung, task.NoShare) {
 		return refusedError{err}
 	}
 	return err
@@ -44,7 +44,7 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 	if err != nil {
 		return dispatch.Job{}, errcode.UnreadablePV.Wrap(err)
 	}
-	node, err := r.cluster.NodeOf(pv)
+	node, err := r.cluster.HostOf(pv)
 	if err != nil {
 		return dispatch.Job{}, fmt.Errorf("it was made on node %s, and %w", v.Node, err)
 	}
@@ -57,7 +57,7 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 		Node:  node.Name,
 		Key:   "resize " + pv.Name,
 		Task:  task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
-		Bases: inventory.UsedBases(),
+		Bases: inventory.Neighbours(v.Shared),
 	}, nil
 }
 

@@ -57,6 +57,9 @@ func Locate(c *cluster.Cluster, plan reclaim.Planner, pv *v1.PersistentVolume) (
 	if err != nil {
 		return nil, task.Held{}, fmt.Errorf("its directory could not be removed afterwards: %w", err)
 	}
+	if removal.Shared {
+		return nil, task.Held{}, volume.ErrShared
+	}
 	if other, use := c.UserOf(volume.DirectoryOf(pv, removal.Node), pv.Name); use >= volume.Overlapping {
 		return nil, task.Held{}, fmt.Errorf("PV %s uses its directory too, and would be left without data; delete that PV", other.Name)
 	}

@@ -13,7 +13,7 @@ import (
 
 // Planner adds the old provisioner's PVs to those of native. Such a volume has no record,
 // so it is deleted only if it lies strictly below one of that provisioner's base paths,
-// fits its naming, is certainly on one node, and overlaps no other PV.
+// fits its naming, is certainly on one node or on a share, and overlaps no other PV.
 func (t *Takeover) Planner(native reclaim.Planner) reclaim.Planner {
 	return func(pv *v1.PersistentVolume) (reclaim.Removal, error) {
 		if !t.isOld(pv) {
@@ -32,12 +32,17 @@ func (t *Takeover) plan(pv *v1.PersistentVolume) (reclaim.Removal, error) {
 	if err != nil {
 		return reclaim.Removal{}, err
 	}
-	node, err := dialect.NodeOf(t.dialect, pv, t.Cluster.AllNodes())
+	removal := reclaim.Removal{Task: task.Task{DeleteForeign: &location}, Shared: dialect.IsShared(t.dialect, settings, pv, location.Base)}
+	if removal.Shared {
+		removal.Node, err = t.Cluster.Shares.Pick(pv, location.Base, t.Cluster.AllNodes())
+	} else {
+		removal.Node, err = dialect.NodeOf(t.dialect, pv, t.Cluster.AllNodes())
+	}
 	if err != nil {
 		return reclaim.Removal{}, err
 	}
-	if other, _ := t.Cluster.UserOf(volume.DirectoryOf(pv, node), pv.Name); other != nil {
+	if other, _ := t.Cluster.UserOf(removal.Directory(pv), pv.Name); other != nil {
 		return reclaim.Removal{}, fmt.Errorf("it overlaps %s, the directory of PV %s", volume.PathOf(other), other.Name)
 	}
-	return reclaim.Removal{Node: node, Task: task.Task{DeleteForeign: &location}}, nil
+	return removal, nil
 }

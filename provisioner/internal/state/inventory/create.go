@@ -59,12 +59,13 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 		Private:       !c.KeepsLayout,
 		Quota:         c.Quota,
 		Subvolume:     c.Subvolume,
+		Shared:        c.Shared,
 	}
 	job := dispatch.Job{Node: i.node.Name, Key: CreateKey(create.Volume), Task: task.Task{Create: create}}
 	job.Bases = i.Bases(job.Task.BasePaths()...)
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
 	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
-		job.Bases = append(job.Bases, i.UsedBases(offered...)...)
+		job.Bases = append(job.Bases, i.Neighbours(c.Shared, offered...)...)
 	}
 	return job, nil
 }

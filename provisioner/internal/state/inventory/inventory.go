@@ -22,11 +22,14 @@ import (
 
 // Inventory is what the API server knows about one node's storage.
 type Inventory struct {
-	node    *v1.Node
+	node *v1.Node
+	// classes and known leave out the shared classes and PVs, so that a helper of a local volume mounts no share.
 	classes []*class.Class
 	// occupied are the directories of all PVs, other provisioners' and static ones too.
 	occupied []occupant
 	known    map[string][]task.Identity
+	// shares has each base path of a shared class or PV, with the disks that those PVs place there.
+	shares map[string][]task.Identity
 	// history is nil unless WithHistory has set it.
 	history *mounts.History
 }
@@ -38,7 +41,16 @@ type occupant struct {
 
 // New takes the PVs that admit the node, and the classes that anynode serves.
 func New(node *v1.Node, volumes []*v1.PersistentVolume, classes []*class.Class) *Inventory {
-	inventory := &Inventory{node: node, classes: classes, known: map[string][]task.Identity{}}
+	inventory := &Inventory{node: node, known: map[string][]task.Identity{}, shares: map[string][]task.Identity{}}
+	for _, c := range classes {
+		if !c.Shared {
+			inventory.classes = append(inventory.classes, c)
+			continue
+		}
+		for _, base := range c.Paths {
+			inventory.shares[base] = nil
+		}
+	}
 	for _, pv := range volumes {
 		if dir := volume.PathOf(pv); dir != "" {
 			inventory.occupied = append(inventory.occupied, occupant{pv: pv, path: dir})
@@ -46,8 +58,12 @@ func New(node *v1.Node, volumes []*v1.PersistentVolume, classes []*class.Class) 
 		if !volume.IsNative(pv) {
 			continue
 		}
-		if v, err := volume.Read(pv); err == nil && !slices.Contains(inventory.known[v.Base], v.Disk) {
-			inventory.known[v.Base] = append(inventory.known[v.Base], v.Disk)
+		known := inventory.known
+		if volume.IsShared(pv) {
+			known = inventory.shares
+		}
+		if v, err := volume.Read(pv); err == nil && !slices.Contains(known[v.Base], v.Disk) {
+			known[v.Base] = append(known[v.Base], v.Disk)
 		}
 	}
 	return inventory
@@ -57,7 +73,8 @@ func New(node *v1.Node, volumes []*v1.PersistentVolume, classes []*class.Class) 
 func (i *Inventory) Bases(paths ...string) []task.Base {
 	bases := make([]task.Base, len(paths))
 	for n, base := range paths {
-		bases[n] = task.Base{Path: base, Known: slices.DeleteFunc(slices.Clone(i.known[base]), i.isReplaced)}
+		ofShare, isShare := i.shares[base]
+		bases[n] = task.Base{Path: base, Known: slices.DeleteFunc(slices.Concat(i.known[base], ofShare), i.isReplaced), Shared: isShare}
 		bases[n].Sighting = i.sighting(bases[n])
 	}
 	return bases
@@ -69,7 +86,23 @@ func (i *Inventory) isReplaced(disk task.Identity) bool {
 	return replaced
 }
 
-// AllBases returns every base path that a class or a PV has on the node. Space and
+// Shares returns the base paths of the shared classes and PVs that admit the node.
+func (i *Inventory) Shares() []task.Base {
+	return i.Bases(slices.DeleteFunc(slices.Sorted(maps.Keys(i.shares)), func(base string) bool {
+		_, taken := i.holderOf(base)
+		return taken
+	})...)
+}
+
+// Neighbours returns the base paths whose records may count against the room at these, which are all shares or all not.
+func (i *Inventory) Neighbours(shared bool, own ...string) []task.Base {
+	if shared {
+		return i.Shares()
+	}
+	return i.UsedBases(own...)
+}
+
+// AllBases returns every base path that a class or a PV has on the node, but for the Shares. Space and
 // siblings count per filesystem, so a helper that weighs them must see all of these.
 func (i *Inventory) AllBases() []task.Base {
 	paths := slices.Collect(maps.Keys(i.known))

@@ -31,6 +31,10 @@ func errEvacuated(node *v1.Node, base string) error {
 		node.Name, nodefit.EvacuatedPathAbove(node, base))
 }
 
+// ErrCopyToShare refuses a shared class for all that is made by a copy, whose locks hold on one node only.
+var ErrCopyToShare = errcode.InvalidClaim.Errorf("the class is shared, and anynode copies nothing onto a shared filesystem; " +
+	"make an empty claim, and fill it with a pod")
+
 // SoleAffinity ties a PV to the node. It fails if another node shares the labels' values, since a pod could start there without its data.
 func SoleAffinity(node *v1.Node, c *class.Class, nodes []*v1.Node) (*v1.VolumeNodeAffinity, error) {
 	affinity, err := volume.Affinity(node, c.NodeAffinityKeys)

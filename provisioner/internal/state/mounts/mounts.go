@@ -50,6 +50,9 @@ func (h *History) Note(node string, disks map[string]task.Disk) (changed bool) {
 	mounts, away := slices.Clone(earlier.Mounts), slices.Clone(earlier.Away)
 	plain := slices.Clone(earlier.Plain)
 	for base, disk := range disks {
+		if disk.Shared {
+			continue
+		}
 		if !IsAway(disk) {
 			away = slices.DeleteFunc(away, func(other string) bool { return other == base })
 		} else if !slices.Contains(away, base) {
@@ -89,7 +92,7 @@ func (h *History) NoteVolumes(pvs []*v1.PersistentVolume) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, pv := range pvs {
-		if !volume.IsNative(pv) {
+		if !volume.IsNative(pv) || volume.IsShared(pv) {
 			continue
 		}
 		v, err := volume.Read(pv)

@@ -25,6 +25,9 @@ func CheckClaim(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume, job st
 	case volume.PathOf(pv) == "":
 		return fmt.Errorf("claim %s has PV %s, which is no local volume, so anynode cannot replace its data; "+
 			"set that PV to Retain, and delete the claim first", claim.Name, pv.Name)
+	case volume.IsShared(pv):
+		return fmt.Errorf("claim %s is on a shared filesystem, where no node can prove that its data is out of use; "+
+			"stop its workload, set PV %s to Retain, delete the claim, and run this command again", claim.Name, pv.Name)
 	case volume.IsEphemeral(claim):
 		return fmt.Errorf("claim %s is ephemeral, and would go when its pod is stopped", claim.Name)
 	}

@@ -44,7 +44,7 @@ func Plan(ctx context.Context, client kubernetes.Interface, namespace, name stri
 	if r.Volume, err = core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}); err != nil {
 		return Release{}, err
 	}
-	if volume.PathOf(r.Volume) == "" {
+	if volume.PathOf(r.Volume) == "" || volume.IsShared(r.Volume) {
 		return Release{}, fmt.Errorf("claim %s has no local volume, so its data does not go with a node", name)
 	}
 	if volume.IsMoving(r.Volume) {

@@ -23,6 +23,7 @@ const (
 	NodeDown          Cause = "NodeDown"
 	NodeRuledOut      Cause = "NodeRuledOut"
 	NoCapacity        Cause = "NoCapacity"
+	NotShared         Cause = "NotShared"
 	ClaimInUse        Cause = "ClaimInUse"
 	MountFailed       Cause = "MountFailed"
 	SlowOwnership     Cause = "SlowOwnership"

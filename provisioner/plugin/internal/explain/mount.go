@@ -52,6 +52,8 @@ func whyNotMounted(message string, claim *v1.PersistentVolumeClaim, pv *v1.Persi
 	}
 	var f Finding
 	switch {
+	case says("does not exist", "is not a directory") && volume.IsShared(pv):
+		return shareNotMounted(pv)
 	case says("does not exist", "is not a directory"):
 		// The event is the same whether the directory is gone or hidden, so the fix begins with the command that tells the two apart.
 		return problem(PathNotVisible, "The kubelet cannot see the volume's directory.").fix(look,

@@ -52,7 +52,7 @@ func moveAhead(w *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolum
 }
 
 func (w *world) isEvacuated(pv *v1.PersistentVolume) bool {
-	if !move.IsOurs(pv, w.Install.Takeover) {
+	if !move.IsOurs(pv, w.Install.Takeover) || volume.IsShared(pv) {
 		return false
 	}
 	admits := volume.Matcher(pv.Spec.NodeAffinity)

@@ -18,7 +18,10 @@ const thaw = "If the filesystem is frozen, thaw it on the node with fsfreeze --u
 
 // nodeOf returns the node that has a local PV's directory, or nil if there is not exactly one.
 func (w *world) nodeOf(pv *v1.PersistentVolume) *v1.Node {
-	if pv == nil || volume.PathOf(pv) == "" || pv.Spec.NodeAffinity == nil || len(w.nodesOf(pv)) != 1 {
+	if pv == nil || volume.PathOf(pv) == "" || volume.IsShared(pv) {
+		return nil
+	}
+	if pv.Spec.NodeAffinity == nil || len(w.nodesOf(pv)) != 1 {
 		return nil
 	}
 	return w.nodesOf(pv)[0]
@@ -40,6 +43,10 @@ func nodeGone(w *world, pv *v1.PersistentVolume) []Finding {
 		return nil
 	}
 	label := volume.DescribeAffinity(pv.Spec.NodeAffinity)
+	if volume.IsShared(pv) {
+		return one(problem(NodeGone, "The volume is on a shared filesystem, for nodes with %s, and there is none.", label).
+			fix(kubectl.Say("Give those labels to a node that has the share mounted. The data is safe.")))
+	}
 	if madeOn := filter(w.nodes, func(node *v1.Node) bool { return node.Name == pv.Annotations[names.Node] }); len(madeOn) > 0 {
 		return one(problem(NodeGone, "The volume was made on node %s, but no node has %s any more.", madeOn[0].Name, label).on(madeOn...).fix(
 			kubectl.Say("Give that label back to the node that has the disk, and nothing is lost.")))

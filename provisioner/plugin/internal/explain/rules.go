@@ -40,7 +40,7 @@ var (
 	// pendingRules are for a pod that has not started.
 	pendingRules = []rule[podFit]{
 		missingClaim, claimNotOwned, claimNotCreated, skipsScheduler,
-		nodeDown, volumesOnTwoNodes, noNodeFits, taints, claimInUse, noCapacity, volumeNodeRuledOut, hostnameTakenForName,
+		nodeDown, volumesOnTwoNodes, notShared, noNodeFits, taints, claimInUse, noCapacity, volumeNodeRuledOut, hostnameTakenForName,
 		wrongVolumeMode, mountFailed, slowOwnership, badSubPath,
 	}
 	// startedRules are for a pod that waits for neither a node nor a volume.

@@ -156,6 +156,8 @@ func (w *world) describeNodesOf(pv *v1.PersistentVolume) string {
 	switch nodes := w.nodesOf(pv); {
 	case pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil:
 		return "any node"
+	case volume.IsShared(pv):
+		return "a shared filesystem"
 	case len(nodes) == 1:
 		return "node " + nodes[0].Name
 	}

@@ -24,7 +24,7 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 	}
 	for _, found := range scan.Volumes {
 		dir := path.Join(found.Base, found.Dir)
-		if e.Covers(dir) && !slices.ContainsFunc(volumes, func(pv *v1.PersistentVolume) bool { return volume.PathOf(pv) == dir }) {
+		if e.Covers(dir) && !found.Shared && !slices.ContainsFunc(volumes, func(pv *v1.PersistentVolume) bool { return volume.PathOf(pv) == dir }) {
 			remains = append(remains, fmt.Sprintf("%s has no PV; see: kubectl anynode orphans %s", dir, e.Node.Name))
 		}
 	}

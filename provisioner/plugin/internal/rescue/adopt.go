@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,10 +64,9 @@ func (a Adoption) Plan(ctx context.Context, client kubernetes.Interface, s *surv
 	if err != nil {
 		return nil, err
 	}
-	affinity, err := volume.Affinity(d.node, c.NodeAffinityKeys)
-	if err == nil {
-		_, err = volume.OnlyNode(affinity, s.Nodes)
-	}
+	// A class that is not shared ties its volumes to a node, even on a share.
+	d.location.Shared = d.location.Shared && (c.Shared || c.Object == nil)
+	affinity, err := affinityOf(d, c, s.Nodes)
 	if err != nil {
 		return nil, fmt.Errorf("on node %s: %w", d.Node, err)
 	}
@@ -101,6 +101,17 @@ func (a Adoption) Plan(ctx context.Context, client kubernetes.Interface, s *surv
 		pv.Spec.ClaimRef.UID = claim.UID
 	}
 	return pv, nil
+}
+
+func affinityOf(d Directory, c survey.Class, nodes []*v1.Node) (*v1.VolumeNodeAffinity, error) {
+	if d.location.Shared {
+		return volume.SharedAffinity(ptr.Deref(c.Object, storagev1.StorageClass{}).AllowedTopologies), nil
+	}
+	affinity, err := volume.Affinity(d.node, c.NodeAffinityKeys)
+	if err == nil {
+		_, err = volume.OnlyNode(affinity, nodes)
+	}
+	return affinity, err
 }
 
 func (h holders) checkAdoptable(a Adoption) error {

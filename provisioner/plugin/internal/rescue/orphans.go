@@ -44,20 +44,32 @@ type Directory struct {
 	namesakes []string
 }
 
-// Directories returns all that the scans found.
+// Directories returns all that the scans found. One on a share comes once, with the first node that has seen it.
 func Directories(scans []survey.Scan) []Directory {
 	all := []Directory{}
+	type record struct{ disk, volume string }
+	onShares := map[record]bool{}
 	for _, scan := range scans {
 		for _, found := range scan.Volumes {
-			all = append(all, Directory{
-				Volume: found.Volume, Node: scan.Node.Name, Path: path.Join(found.Base, found.Dir),
-				Namespace: found.Claim.Namespace, Claim: claimMeant(found.Claim.Name),
-				Bytes: found.Bytes, UsedBytes: found.Used, State: found.State,
-				node: scan.Node, location: found.Location,
-			})
+			if found.Shared {
+				if onShares[record{found.Disk.ID, found.Volume}] {
+					continue
+				}
+				onShares[record{found.Disk.ID, found.Volume}] = true
+			}
+			all = append(all, directoryOf(scan.Node, found))
 		}
 	}
 	return all
+}
+
+func directoryOf(node *v1.Node, found task.Volume) Directory {
+	return Directory{
+		Volume: found.Volume, Node: node.Name, Path: path.Join(found.Base, found.Dir),
+		Namespace: found.Claim.Namespace, Claim: claimMeant(found.Claim.Name),
+		Bytes: found.Bytes, UsedBytes: found.Used, State: found.State,
+		node: node, location: found.Location,
+	}
 }
 
 func tidy(nameOrPath string) string { return path.Clean(strings.TrimPrefix(nameOrPath, "pv/")) }

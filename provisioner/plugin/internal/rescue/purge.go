@@ -37,7 +37,11 @@ func (h holders) checkUnused(ctx context.Context, client kubernetes.Interface, d
 	if claim := h.claims[d.Volume]; claim != nil && h.view.Volume(d.Volume) == nil {
 		return fmt.Errorf("%s is in use: claim %s/%s names it; adopt it, or delete the claim first", d.Path, claim.Namespace, claim.Name)
 	}
-	pods, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + d.Node})
+	var mayMount metav1.ListOptions
+	if !d.location.Shared {
+		mayMount.FieldSelector = "spec.nodeName=" + d.Node
+	}
+	pods, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, mayMount)
 	if err != nil {
 		return err
 	}

@@ -3,15 +3,67 @@ package rescue
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
+
+var errSameDirectory = errors.New("through a shared filesystem")
+
+// ProveNoLiveTwin fails unless each PV with the directory's record has a directory of its own.
+func ProveNoLiveTwin(ctx context.Context, client kubernetes.Interface, runner survey.Runner, d Directory) error {
+	h, err := readHolders(ctx, client)
+	if err != nil {
+		return err
+	}
+	for _, pv := range h.twinsOf(d) {
+		if err := h.proveDistinct(ctx, runner, d, pv); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// DropLiveTwins takes out of the scans each volume that is proved to be the very directory of a PV in another place.
+func DropLiveTwins(ctx context.Context, client kubernetes.Interface, runner survey.Runner, scans []survey.Scan) error {
+	h, err := readHolders(ctx, client)
+	if err != nil {
+		return err
+	}
+	var proving sync.WaitGroup
+	for i := range scans {
+		proving.Go(func() { h.dropLiveTwins(ctx, runner, &scans[i]) })
+	}
+	proving.Wait()
+	return ctx.Err()
+}
+
+func (h holders) dropLiveTwins(ctx context.Context, runner survey.Runner, scan *survey.Scan) {
+	// A mark is about two base paths, so it answers for all their volumes.
+	type places struct{ base, theirNode, theirBase string }
+	areOne := map[places]bool{}
+	scan.Volumes = slices.DeleteFunc(slices.Clone(scan.Volumes), func(found task.Volume) bool {
+		d, pv := directoryOf(scan.Node, found), h.view.Volume(found.Volume)
+		if pv == nil || volume.Recorded(d.node, d.location).UseBy(pv, h.view.AllNodes()) != volume.Twin {
+			return false
+		}
+		pair := places{found.Base, pv.Annotations[names.Node], pv.Annotations[names.BasePath]}
+		if _, isTried := areOne[pair]; !isTried {
+			areOne[pair] = errors.Is(h.proveDistinct(ctx, runner, d, pv), errSameDirectory)
+		}
+		return areOne[pair]
+	})
+}
 
 // twinsOf returns the PVs that have the directory's disk id and record in another place.
 // Either its base path was copied, or both places are one shared filesystem.
@@ -50,8 +102,8 @@ func (h holders) proveDistinct(ctx context.Context, runner survey.Runner, d Dire
 	cleared := mark(d.Node, d.location, task.ClearMark)
 	switch {
 	case dispatch.HasCause(missed, task.Occupied):
-		return fmt.Errorf("%s is in use: it is the very directory that PV %s has at %s on node %s, through a shared filesystem",
-			d.Path, pv.Name, volume.PathOf(pv), node.Name)
+		return fmt.Errorf("%s is in use: it is the very directory that PV %s has at %s on node %s, %w",
+			d.Path, pv.Name, volume.PathOf(pv), node.Name, errSameDirectory)
 	case missed != nil:
 		return fmt.Errorf("%s may be the only copy of PV %s, whose own cannot be seen on node %s: %w", d.Path, pv.Name, node.Name, missed)
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 var errIdleControlPlane = errors.New("it is a tainted node of the control plane, and has no volume; to look at it, name it")
@@ -19,7 +21,8 @@ func (s *Survey) skips(node *v1.Node, pvs []*v1.PersistentVolume) bool {
 	if !s.skipsIdleControlPlane || !isKeptForControlPlane(node) {
 		return false
 	}
-	return !slices.ContainsFunc(pvs, s.isOurs) && len(s.snapshotPathsOn(node)) == 0
+	isOnTheNode := func(pv *v1.PersistentVolume) bool { return s.isOurs(pv) && !volume.IsShared(pv) }
+	return !slices.ContainsFunc(pvs, isOnTheNode) && len(s.snapshotPathsOn(node)) == 0
 }
 
 func isKeptForControlPlane(node *v1.Node) bool {

@@ -18,6 +18,7 @@ type Disk struct {
 	Filesystem    string   `json:"filesystem,omitempty"`
 	Device        string   `json:"device,omitempty"`
 	System        bool     `json:"system"`
+	Shared        bool     `json:"shared,omitempty"`
 	Bytes         int64    `json:"bytes"`
 	FreeBytes     int64    `json:"freeBytes"`
 	UsedPercent   int      `json:"usedPercent"`
@@ -29,6 +30,8 @@ type Disk struct {
 	Verdict
 
 	damaged bool
+	// shareID tells a share from others, on whichever node it was seen.
+	shareID string
 }
 
 // IsRead says whether Volumes has all that is on the disk.
@@ -45,7 +48,7 @@ func Disks(scans []Scan) []Disk {
 			rows = append(rows, scan.disk(paths))
 		}
 	}
-	return rows
+	return withSharesOnce(rows)
 }
 
 // byFilesystem keeps a path apart whose disk is not mounted: its figures are those of the disk beneath it.
@@ -82,6 +85,9 @@ func isPresent(disk task.Disk) bool {
 
 func (s Scan) disk(paths []string) Disk {
 	row := Disk{Node: s.Node.Name, Paths: paths, Volumes: []string{}}
+	if first := s.Disks[paths[0]]; first.Shared {
+		row.Shared, row.shareID = true, cmp.Or(first.ID, paths[0])
+	}
 	if first := s.Disks[paths[0]]; isPresent(first) {
 		row.Filesystem, row.Device, row.System, row.Bytes, row.FreeBytes = first.Type, first.Device, first.System, first.Size, first.Free
 		row.UsedPercent = usedPercent(first)
@@ -120,7 +126,10 @@ func (s Scan) countRecords(row *Disk) {
 }
 
 func (d Disk) almostFull() Verdict {
-	look := "kubectl anynode volumes -A --usage --node " + d.Node
+	look := "kubectl anynode volumes -A --usage"
+	if !d.Shared {
+		look += " --node " + d.Node
+	}
 	if len(d.Snapshots) > 0 {
 		look += "; kubectl anynode snapshots " + d.Node
 	}

@@ -45,9 +45,10 @@ func (s *Survey) Scan(ctx context.Context, runner Runner, nodes []*v1.Node, what
 			if s.skips(node, scan.pvs) {
 				scan.Err = errIdleControlPlane
 			}
-			bases := inventory.New(node, scan.pvs, slices.Concat(scan.classes, s.snapshotPathsOn(node))).WithHistory(&s.mounts).AllBases()
-			if len(bases) > 0 && scan.Err == nil {
-				scan.Outcome, scan.Err = runner.Wait(ctx, dispatch.Job{Node: node.Name, Key: "scan", Task: task.Task{Scan: &what}, Bases: bases})
+			inventory := inventory.New(node, scan.pvs, slices.Concat(scan.classes, s.snapshotPathsOn(node))).WithHistory(&s.mounts)
+			own, shares := inventory.AllBases(), s.sharesToScan(node, inventory.Shares())
+			if len(own)+len(shares) > 0 && scan.Err == nil {
+				scan.Outcome, scan.Err = scanBoth(ctx, runner, node.Name, what, own, shares)
 			}
 			scans[i] = scan
 			done(scan)
@@ -61,7 +62,8 @@ func (s *Survey) Scan(ctx context.Context, runner Runner, nodes []*v1.Node, what
 // NodesWithPath returns those of the nodes that have a base path above the directory.
 func (s *Survey) NodesWithPath(nodes []*v1.Node, dir string) []*v1.Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool {
-		bases := inventory.New(node, s.view.VolumesOn(node), s.classesOn(node)).AllBases()
+		inventory := inventory.New(node, s.view.VolumesOn(node), s.classesOn(node))
+		bases := slices.Concat(inventory.AllBases(), inventory.Shares())
 		return !slices.ContainsFunc(bases, func(base task.Base) bool { return task.Within(dir, base.Path) })
 	})
 }

@@ -35,6 +35,8 @@ type Survey struct {
 	snapshots []snapshot.Stored
 
 	skipsIdleControlPlane bool
+	// shareHosts, unless nil, has the only node that scans each share, by base path.
+	shareHosts map[string]string
 }
 
 // Class is a StorageClass with its parsed parameters.

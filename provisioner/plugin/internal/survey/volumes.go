@@ -14,6 +14,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
@@ -43,10 +44,13 @@ type Volume struct {
 
 	// recorded is nil for another provisioner's volume, and when the node is down or not known.
 	recorded *task.Location
+	// host is the node on which it is measured.
+	host string
 }
 
-// Volumes returns the volumes of a namespace's claims, or all for "".
+// Volumes returns the volumes of a namespace's claims, or all for "". Later scans look at each of their shares from one node, and at no other share.
 func (s *Survey) Volumes(namespace string) []Volume {
+	s.SkipShares()
 	rows, released := []Volume{}, s.countReleased()
 	for _, pv := range s.view.AllVolumes() {
 		if volume.PathOf(pv) == "" {
@@ -90,10 +94,12 @@ func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference, rele
 			row.claimName(), row.Claim, row.Namespace)
 	}
 	switch nodes := s.locator.NodesOf(pv); {
+	case read.Shared:
+		row.Node, row.host, row.recorded = share.AnyNode, s.hostOf(pv, read.Base), &read.Location
 	case len(nodes) == 0:
 		row.Node, row.Verdict = read.Node, Verdict{Problem: true, State: "NodeGone", Status: "NodeGone"}
 	case len(nodes) == 1:
-		row.Node = nodes[0].Name
+		row.Node, row.host = nodes[0].Name, nodes[0].Name
 		if since, isDown := nodefit.DownSince(nodes[0]); isDown {
 			row.mark("NodeDown", "the node is down%s; see: kubectl anynode explain", console.Since(since, time.Now()))
 		} else if err == nil {
@@ -154,7 +160,7 @@ func (s *Survey) OnNodes(rows []Volume, names []string) ([]Volume, error) {
 // NodesOf returns the nodes on which these volumes can be measured.
 func (s *Survey) NodesOf(rows []Volume) []*v1.Node {
 	return slices.DeleteFunc(slices.Clone(s.Nodes), func(node *v1.Node) bool {
-		return !slices.ContainsFunc(rows, func(row Volume) bool { return row.recorded != nil && row.Node == node.Name })
+		return !slices.ContainsFunc(rows, func(row Volume) bool { return row.recorded != nil && row.host == node.Name })
 	})
 }
 
@@ -162,7 +168,7 @@ func (s *Survey) NodesOf(rows []Volume) []*v1.Node {
 func AddUsage(rows []Volume, scans []Scan) {
 	for _, scan := range scans {
 		for i := range rows {
-			if row := &rows[i]; row.recorded != nil && row.Node == scan.Node.Name {
+			if row := &rows[i]; row.recorded != nil && row.host == scan.Node.Name {
 				row.measure(scan)
 			}
 		}

@@ -53,6 +53,8 @@ func (w *Watcher) note(report dispatch.Report) {
 	defer w.mu.Unlock()
 	for path, disk := range report.Disks {
 		switch hangs, hung := disk.Fault != nil && disk.Fault.Cause == task.Hung, w.byNode[node.Name].Has(path); {
+		case disk.Shared:
+			// It is no disk of this node, and each job that needs it says so on its own claim or PV.
 		case hangs && !hung:
 			w.byNode[node.Name] = w.byNode[node.Name].Union(sets.New(path))
 			w.warn(node, path)

@@ -16,6 +16,8 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 )
 
 // Register adds anynode's metrics to the registry. Call it before the dispatcher's first job.
@@ -51,6 +53,9 @@ func registerMonitor(registry prometheus.Registerer, monitor *usage.Monitor) err
 
 func basePathsFrom(inventories cluster.Inventories, monitor *usage.Monitor) func(node string) map[string]basePath {
 	return func(name string) map[string]basePath {
+		if name == share.AnyNode {
+			return sharesIn(inventories.Cluster)
+		}
 		node, err := inventories.Cluster.Nodes.Lister().Get(name)
 		if err != nil {
 			return nil
@@ -65,6 +70,14 @@ func basePathsFrom(inventories cluster.Inventories, monitor *usage.Monitor) func
 		}
 		return paths
 	}
+}
+
+func sharesIn(c *cluster.Cluster) map[string]basePath {
+	paths := map[string]basePath{}
+	for _, pv := range c.SharedVolumes() {
+		paths[pv.Annotations[names.BasePath]] = basePath{}
+	}
+	return paths
 }
 
 // The values of the label "result".

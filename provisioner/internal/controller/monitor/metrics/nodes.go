@@ -11,6 +11,7 @@ import (
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 )
 
 var (
@@ -60,7 +61,13 @@ func (n *nodes) noteDisks(report dispatch.Report) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for path, disk := range report.Disks {
-		n.disksOf(report.Node)[path] = observation{Disk: disk, at: time.Now()}
+		switch {
+		case !disk.Shared:
+			n.disksOf(report.Node)[path] = observation{Disk: disk, at: time.Now()}
+		// A share is shown once. That one node lacks it says little, but monitoring goes on to others.
+		case disk.ID != "" || report.Work == dispatch.WorkMeasure:
+			n.disksOf(share.AnyNode)[path] = observation{Disk: disk, at: time.Now()}
+		}
 	}
 }
 

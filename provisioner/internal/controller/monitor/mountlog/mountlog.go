@@ -54,7 +54,11 @@ func New(ctx context.Context, c *cluster.Cluster, dispatcher *dispatch.Dispatche
 			l.loop.Add(change{node: report.Node})
 		}
 	})
-	return l, loop.OnDelete(c.Nodes.Informer(), func(node *v1.Node) { l.forgetLater(node.Name) })
+	c.Shares.Learn(dispatcher)
+	return l, loop.OnDelete(c.Nodes.Informer(), func(node *v1.Node) {
+		c.Shares.Forget(node.Name)
+		l.forgetLater(node.Name)
+	})
 }
 
 // Run works until ctx ends. With one worker, no older state can overwrite a newer one.

@@ -41,7 +41,7 @@ type Monitor struct {
 	dispatcher  *dispatch.Dispatcher
 	events      record.EventRecorder
 	started     time.Time
-	// busy holds the names of the nodes that are being measured.
+	// busy holds the names of the nodes, and the ids of the shares, that are being measured.
 	busy sync.Map
 
 	mu sync.Mutex
@@ -65,6 +65,9 @@ func (m *Monitor) Run(ctx context.Context) {
 	var measuring sync.WaitGroup
 	defer measuring.Wait()
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
+		for id, targets := range m.sharedTargets() {
+			measuring.Go(func() { m.measureShare(ctx, id, targets) })
+		}
 		nodes := m.beginRound()
 		for i, node := range nodes {
 			// The last node still has its budget before the interval ends.
@@ -93,6 +96,9 @@ func (m *Monitor) beginRound() (nodes []string) {
 			existing[t.pv.UID] = true
 		}
 	}
+	for _, pv := range m.cluster.SharedVolumes() {
+		existing[pv.UID] = true
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.readings, func(uid types.UID, _ reading) bool { return !existing[uid] })
@@ -110,19 +116,27 @@ func (m *Monitor) measure(ctx context.Context, name string) {
 	if err != nil || !isReady(node) {
 		return
 	}
+	job := dispatch.Job{Node: name, Key: "measure", Bases: m.inventories.Of(node).UsedBases()}
+	m.walk(ctx, job, m.targetsOn(node), func(dispatch.Outcome) bool { return true })
+}
+
+// walk gives the job its tasks, and says whether it has noted them all. It stops at an outcome that does not count.
+func (m *Monitor) walk(ctx context.Context, job dispatch.Job, all []target, counts func(dispatch.Outcome) bool) bool {
 	// A volume without a claim has no series, so it is spared the walk. Its disk is still looked at.
-	batches := inBatches(slices.DeleteFunc(m.targetsOn(node), func(t target) bool { return t.pv.Status.Phase == v1.VolumeReleased }))
+	batches := inBatches(slices.DeleteFunc(slices.Clone(all), func(t target) bool { return t.pv.Status.Phase == v1.VolumeReleased }))
 	for _, targets := range batches {
 		measure := &task.Measure{Budget: m.budget() / time.Duration(len(batches))}
 		for _, t := range targets {
 			measure.Volumes = append(measure.Volumes, t.Location)
 		}
-		outcome, err := m.dispatcher.Wait(ctx, dispatch.Job{
-			Node: name, Key: "measure", Task: task.Task{Measure: measure}, Bases: m.inventories.Of(node).UsedBases(),
-		})
+		job.Task = task.Task{Measure: measure}
+		outcome, err := m.dispatcher.Wait(ctx, job)
 		if err != nil {
-			klog.FromContext(ctx).Info("Cannot measure the node's volumes", "node", name, "cause", err)
-			return
+			klog.FromContext(ctx).Info("Cannot measure the node's volumes", "node", job.Node, "cause", err)
+			return false
+		}
+		if !counts(outcome) {
+			return false
 		}
 		for _, t := range targets {
 			if i := slices.IndexFunc(outcome.Usages, func(u task.Usage) bool { return u.Volume == t.Volume }); i >= 0 {
@@ -130,6 +144,7 @@ func (m *Monitor) measure(ctx context.Context, name string) {
 			}
 		}
 	}
+	return true
 }
 
 func isReady(node *v1.Node) bool {

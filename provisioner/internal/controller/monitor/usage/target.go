@@ -24,6 +24,9 @@ func (m *Monitor) Measures(node *v1.Node) bool {
 func (m *Monitor) targetsOn(node *v1.Node) (targets []target) {
 	var replaced []*v1.PersistentVolume
 	for _, pv := range m.cluster.VolumesOn(node) {
+		if volume.IsShared(pv) {
+			continue
+		}
 		if v, err := volume.Read(pv); err == nil {
 			targets = append(targets, target{Location: v.Location, pv: pv})
 		} else if m.isReplaced(pv) {

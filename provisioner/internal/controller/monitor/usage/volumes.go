@@ -6,6 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -29,6 +31,9 @@ func (m *Monitor) Volumes() (volumes []Volume) {
 		for _, t := range m.targetsOn(node) {
 			located[t.Volume] = Volume{Node: node.Name, Base: t.Base, NodeReady: isReady(node)}
 		}
+	}
+	for _, pv := range m.cluster.SharedVolumes() {
+		located[pv.Name] = Volume{Node: share.AnyNode, Base: pv.Annotations[names.BasePath], NodeReady: true}
 	}
 	for _, claim := range m.cluster.AllClaims() {
 		pv := m.cluster.Volume(claim.Spec.VolumeName)

@@ -50,6 +50,16 @@ func ForImmediate(nodes []*v1.Node, topologies []v1.TopologySelectorTerm, unfit 
 		len(nodes), strings.Join(slices.Concat(first(2, refused), first(1, reserved)), ". "))
 }
 
+// ForShare is ForImmediate for a shared volume. Only its helper has to run on the node, so a taint that reserves the node does not count.
+func ForShare(nodes []*v1.Node, topologies []v1.TopologySelectorTerm, unfit func(*v1.Node) error) (*v1.Node, error) {
+	open := make([]*v1.Node, len(nodes))
+	for i, node := range nodes {
+		open[i] = new(*node)
+		open[i].Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t v1.Taint) bool { return !nodefit.IsPassing(t) })
+	}
+	return ForImmediate(open, topologies, func(node *v1.Node) error { return unfit(nodes[slices.Index(open, node)]) })
+}
+
 // first sorts, so that each retry gives the same text and counts as the same event.
 func first(n int, causes []string) []string {
 	slices.Sort(causes)

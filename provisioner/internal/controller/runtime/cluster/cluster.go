@@ -17,6 +17,7 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/mounts"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 )
 
 // Cluster holds the caches that all parts of the controller share.
@@ -32,6 +33,8 @@ type Cluster struct {
 	PendingPods coreinformers.PodInformer
 	// Mounts is filled by package mountlog.
 	Mounts mounts.History
+	// Shares is filled by package mountlog too.
+	Shares share.Hosts
 
 	factory informers.SharedInformerFactory
 }
