@@ -205,7 +205,7 @@ func describePause(step moving.Step) string {
 	if most > 2*least {
 		expected += fmt.Sprintf(", or up to %s if all of %s is in files that change", duration.HumanDuration(most), console.Bytes(step.Capacity()))
 	}
-	return fmt.Sprintf("%s. It is measured first, and no pod stops if it would pass %s.", expected, duration.HumanDuration(step.MaxPause))
+	return fmt.Sprintf("%s. It is measured first, and no pod stops if it would pass %s.", expected, period.Format(step.MaxPause))
 }
 
 // cancelMoves takes back the requests of the claims, and of those that they are moving with.

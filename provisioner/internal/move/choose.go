@@ -10,6 +10,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
@@ -110,7 +112,7 @@ func (w *World) checkNode(ctx context.Context, g *Group, node *v1.Node, choice C
 		return err
 	}
 	if choice.To == names.AnyNode {
-		if err := g.checkUnknownPods(node); err != nil {
+		if err := g.checkUnknownPods(ctx, node); err != nil {
 			return err
 		}
 	}
@@ -129,14 +131,18 @@ func (w *World) checkNode(ctx context.Context, g *Group, node *v1.Node, choice C
 	return err
 }
 
-// checkUnknownPods keeps a volume of which no pod is known from a node that its next pod may not tolerate.
-func (g *Group) checkUnknownPods(node *v1.Node) error {
-	if len(g.Pods)+len(g.Future) > 0 {
+// checkUnknownPods keeps a volume whose next pod is not known from a node which that pod may not tolerate.
+// A pod that will not come back by itself is the best guess at the one that its owner will make.
+func (g *Group) checkUnknownPods(ctx context.Context, node *v1.Node) error {
+	if len(g.Returning())+len(g.Future) > 0 {
 		return nil
 	}
 	for _, taint := range node.Spec.Taints {
-		if nodefit.Repels(taint) && !hasTaint(g.From, taint) {
-			return fmt.Errorf("no pod is there to show that the workload tolerates the taint %s; name the node if it does", taint.ToString())
+		tolerates := func(pod *Pod) bool {
+			return schedulinghelpers.TolerationsTolerateTaint(klog.FromContext(ctx), pod.Spec.Tolerations, &taint, true)
+		}
+		if nodefit.Repels(taint) && !hasTaint(g.From, taint) && !slices.ContainsFunc(g.Pods, tolerates) {
+			return fmt.Errorf("no pod shows that the workload tolerates the taint %s; name the node if it does", taint.ToString())
 		}
 	}
 	return nil

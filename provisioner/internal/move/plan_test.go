@@ -233,6 +233,12 @@ func TestAMoveIsRefused(t *testing.T) {
 		"not if that is allowed": {func(c *cluster) {
 			c.db.OwnerReferences, c.volumes[0].Annotations[names.MoveUnmanaged] = nil, "true"
 		}, "[data] to b"},
+		"then only onto a node whose taints that pod does not tolerate": {func(c *cluster) {
+			c.db.OwnerReferences, c.volumes[0].Annotations[names.MoveUnmanaged] = nil, "true"
+			c.nodes["b"].Spec.Taints = []v1.Taint{{Key: "other", Effect: v1.TaintEffectNoSchedule}}
+			c.nodes["c"].Spec.Taints = []v1.Taint{{Key: "db", Effect: v1.TaintEffectNoSchedule}}
+			c.db.Spec.Tolerations = []v1.Toleration{{Key: "db", Operator: v1.TolerationOpExists}}
+		}, "[data] to c"},
 		"for a pod that skips the scheduler": {func(c *cluster) {
 			c.db.ManagedFields = []metav1.ManagedFieldsEntry{{FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:nodeName":{}}}`)}}
 		}, "sets spec.nodeName"},
