@@ -63,12 +63,16 @@ func (s *session) dropLiveTwins(ctx context.Context, found *survey.Survey, scans
 
 // withLeftBehind returns the volumes that the scans found, and the copies of jobs that have ended.
 func (s *session) withLeftBehind(ctx context.Context, found *survey.Survey, scans []survey.Scan) ([]rescue.Directory, error) {
-	namespace := metav1.NamespaceAll
-	if deployment := found.Install.Deployment; deployment != nil {
-		namespace = deployment.Namespace
-	}
-	left, err := rescue.LeftBehind(ctx, s.client, namespace, rescue.Copies(scans))
+	left, err := rescue.LeftBehind(ctx, s.client, journalNamespace(found), rescue.Copies(scans))
 	return append(rescue.Directories(scans), left...), err
+}
+
+// journalNamespace is where to look for the journals of jobs.
+func journalNamespace(found *survey.Survey) string {
+	if deployment := found.Install.Deployment; deployment != nil {
+		return deployment.Namespace
+	}
+	return metav1.NamespaceAll
 }
 
 func (s *session) findDirectory(ctx context.Context, nameOrPath string) (*survey.Survey, rescue.Directory, error) {

@@ -60,6 +60,10 @@ func (s *session) findSnapshots(ctx context.Context, nodes ...string) (_ *survey
 		}
 	}
 	rows, err := rescue.Snapshots(ctx, s.snapshots, found, scans)
+	if err != nil {
+		return nil, nil, false, err
+	}
+	rows, err = rescue.WithoutInstants(ctx, s.client, journalNamespace(found), rows)
 	if len(names) > 0 {
 		rows = slices.DeleteFunc(rows, func(r rescue.Snapshot) bool {
 			return r.State == rescue.NodeGone && !slices.Contains(names, r.Node) && !slices.Contains(names, "node/"+r.Node)

@@ -4,18 +4,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 const format = 1
 
 // NamePrefix begins the name of each snapshot on a disk.
 const NamePrefix = "snapshot-"
+
+// InstantOf is the name under which the source of a clone is saved while that clone's volume is filled.
+func InstantOf(clone string) string { return "instant-" + strings.TrimPrefix(clone, volume.NamePrefix) }
 
 // Stored says where a snapshot is, or is going to be. Like a PV, it carries all that a delete needs.
 // It is an annotation of the content, and docs/reference/format.md describes it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -49,7 +48,7 @@ type instantEntry = journal.Entry[sourceInstant]
 
 // heldOf names the instant on its disk.
 func heldOf(entry instantEntry) task.Held {
-	return entry.Job.Place.Holding("instant-" + strings.TrimPrefix(entry.ID, volume.NamePrefix))
+	return entry.Job.Place.Holding(snapshot.InstantOf(entry.ID))
 }
 
 // inUseOf reads the source's class. No pod is paused on the word of one that is gone or invalid.

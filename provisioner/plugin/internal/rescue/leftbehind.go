@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -50,11 +51,32 @@ func LeftBehind(ctx context.Context, client kubernetes.Interface, namespace stri
 	if len(copies) == 0 {
 		return nil, nil
 	}
-	lasting, err := journal.Lasting(ctx, client, namespace)
+	lasting, err := lastingJobs(ctx, client, namespace)
 	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(copies, func(d Directory) bool { return lasting.Has(d.LeftBy) }), nil
+}
+
+// lastingJobs returns the names under which the jobs that have not ended hold data on the disks.
+func lastingJobs(ctx context.Context, client kubernetes.Interface, namespace string) (sets.Set[string], error) {
+	jobs, err := journal.Lasting(ctx, client, namespace)
+	for _, id := range jobs.UnsortedList() {
+		jobs.Insert(snapshot.InstantOf(id))
+	}
+	return jobs, err
+}
+
+// WithoutInstants leaves out what a clone under way has saved of its source. Nobody may adopt or purge that, and it goes by itself.
+func WithoutInstants(ctx context.Context, client kubernetes.Interface, namespace string, all []Snapshot) ([]Snapshot, error) {
+	if !slices.ContainsFunc(all, func(s Snapshot) bool { return s.State == Unlisted }) {
+		return all, nil
+	}
+	lasting, err := lastingJobs(ctx, client, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(s Snapshot) bool { return s.State == Unlisted && lasting.Has(s.Handle) }), nil
 }
 
 // PickToPurge is Pick, for a name that a copy which was left behind may share with the volume in use.

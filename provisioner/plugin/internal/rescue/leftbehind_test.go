@@ -32,6 +32,20 @@ func TestOnlyTheCopyOfAJobThatHasEndedIsLeftBehind(t *testing.T) {
 	}
 }
 
+func TestWhatACloneUnderWayHasSavedIsOfferedToNobody(t *testing.T) {
+	client := fake.NewClientset(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "system", Name: "anynode-clone-pvc-lasts", Labels: map[string]string{names.JournalLabel: "clone"},
+	}})
+	for name, want := range map[string]int{"instant-ended": 1, "instant-lasts": 0} {
+		if left, err := LeftBehind(t.Context(), client, "system", heldBy(name, task.Incoming)); err != nil || len(left) != want {
+			t.Errorf("the unfinished %s is listed as %v (%v)", name, left, err)
+		}
+		if rows, err := WithoutInstants(t.Context(), client, "system", []Snapshot{{Handle: name, State: Unlisted}}); err != nil || len(rows) != want {
+			t.Errorf("the finished %s is listed as %v (%v)", name, rows, err)
+		}
+	}
+}
+
 // nodeWith answers a scan with its volumes, and notes a Discard.
 type nodeWith struct {
 	volumes   []task.Volume
