@@ -38,25 +38,27 @@ func (d *drive) states() (states string) {
 	return states
 }
 
-func TestNFSLocksADirectoryOnOneNodeOnlyAndAFileOnBoth(t *testing.T) {
+// tryLock returns the error of a lock on a name in the base path, and releases it again.
+func (d *drive) tryLock(name string, flags int) error {
+	file, err := os.OpenFile(path.Join(d.share, name), flags, 0)
+	check(d.T, err)
+	defer file.Close()
+	return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+}
+
+func TestNFSHelperLocksOutOtherNodesByItsFileAndNotByTheDirectory(t *testing.T) {
 	a, b := twoNodes(t)
-	a.create(a.order("pv", false))
-	for name, want := range map[string]error{".": nil, ".anynode/lock": unix.EWOULDBLOCK} {
-		var got error
-		for _, node := range []*drive{a, b} {
-			flags := os.O_RDWR
-			if name == "." {
-				flags = os.O_RDONLY
-			}
-			file, err := os.OpenFile(path.Join(node.share, name), flags, 0)
-			check(t, err)
-			t.Cleanup(func() { check(t, file.Close()) })
-			got = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		}
-		if !errors.Is(got, want) {
-			t.Errorf("the second lock on %s gave %v, want %v", name, got, want)
+	var onDirectory, onFile error
+	a.step = func(step string) {
+		if strings.HasPrefix(step, "chown") {
+			onDirectory, onFile = b.tryLock(".", os.O_RDONLY), b.tryLock(".anynode/lock", os.O_RDWR)
 		}
 	}
+	a.create(a.order("pv", false))
+	if onDirectory != nil || !errors.Is(onFile, unix.EWOULDBLOCK) {
+		t.Errorf("in mid-work, another node's lock gave %v on the directory, and %v on the file", onDirectory, onFile)
+	}
+	check(t, b.tryLock(".anynode/lock", os.O_RDWR))
 }
 
 func TestNFSNodesHandOutTheRoomOnceAndAgreeOnTheID(t *testing.T) {
