@@ -24,9 +24,8 @@ type node struct {
 	// stores are in the order that every helper locks them in.
 	stores []*store
 	locked bool
-	// changesLedgers is false if the tasks only look.
-	changesLedgers bool
-	// notAfter is that of the request.
+	// tasks and notAfter are those of the request.
+	tasks    []task.Task
 	notAfter time.Time
 	options  Options
 	fstab    fstab.Table
@@ -49,7 +48,7 @@ type store struct {
 }
 
 func openNode(request task.Request, options Options) *node {
-	n := &node{notAfter: request.NotAfter, options: options, changesLedgers: slices.ContainsFunc(request.Tasks, changesLedgers)}
+	n := &node{notAfter: request.NotAfter, options: options, tasks: request.Tasks}
 	n.fstab = n.readFstab(request)
 	hung := probeAll(len(request.Bases), options.Hangs)
 	for i, b := range request.Bases {

@@ -49,7 +49,7 @@ func (b *base) list() []task.Volume {
 			return nil
 		}
 		location := b.locationOf(record)
-		location.Shared = b.share != nil
+		location.Shared = b.dir.IsShared()
 		volumes = append(volumes, task.Volume{
 			Location: location,
 			Claim:    record.Claim,

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -15,11 +16,16 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
+var (
+	networkTypes  = []string{"nfs", "nfs4", "ceph", "virtiofs", "9p", "cifs", "smb3", "lustre", "gpfs", "beegfs", "gfs2", "ocfs2", "fuse"}
+	nodeOnlyTypes = []string{"tmpfs", "ramfs", "autofs"}
+)
+
 // lockAcrossNodes follows the lock on the store's directory, which on NFS holds on this node alone.
 // It fails for a share that this node lacks, and has then written nothing.
 func (n *node) lockAcrossNodes(s *store) error {
 	if s.share != nil {
-		return s.share.explainDenial(s.share.lockShare(n.changesLedgers))
+		return s.share.explainDenial(s.share.lockShare(n.tasks))
 	}
 	// A class that is not shared may have its base path in common with one that is.
 	if isShare, _ := s.dir.Has(ledger.LockPath); isShare && !s.fs.ReadOnly {
@@ -31,19 +37,19 @@ func (n *node) lockAcrossNodes(s *store) error {
 // changesLedgers is false for the tasks that make no ledger, and so no lock file either.
 func changesLedgers(t task.Task) bool { return t.Scan == nil && t.Measure == nil }
 
-func (b *base) lockShare(mayWrite bool) error {
+func (b *base) lockShare(tasks []task.Task) error {
 	hasLock, err := b.dir.Has(ledger.LockPath)
 	if err != nil && !errors.Is(err, tree.ErrNotDir) {
 		return err
 	}
-	if err := b.checkIsTheShare(hasLock); err != nil {
+	if err := b.checkIsTheShare(hasLock, tasks); err != nil {
 		return err
 	}
 	switch {
 	case b.fs.LocksStayLocal:
 		return refuse(task.BadShare, "%s is mounted with nolock or local_lock, so helpers on two nodes could change its ledger at once", b.path).
 			advise("mount the share without that option")
-	case b.fs.ReadOnly, !hasLock && !mayWrite:
+	case b.fs.ReadOnly, !hasLock && !slices.ContainsFunc(tasks, changesLedgers):
 		return nil
 	case !hasLock:
 		if err := b.makeLedgerDir(); err != nil {
@@ -54,12 +60,12 @@ func (b *base) lockShare(mayWrite bool) error {
 }
 
 // checkIsTheShare goes by the disk ids of the share's PVs. Before there is one, it goes by the lock file or by the mount.
-func (b *base) checkIsTheShare(hasLock bool) error {
+func (b *base) checkIsTheShare(hasLock bool, tasks []task.Task) error {
 	if len(b.known) == 0 {
-		if hasLock || (task.Disk{Identity: task.Identity{Root: b.fs.Root}, Type: b.fs.Type, System: b.fs.System}).CanBeShare() {
+		if hasLock || b.looksLikeAShare(tasks) {
 			return nil
 		}
-		return refuse(task.NoShare, "%s is a directory on one of the node's own disks, not a share", b.path).
+		return refuse(task.NoShare, "%s seems to be on one of the node's own disks, not a share", b.path).
 			advise("mount the share there, or, if this very directory is what the nodes share, make the empty file " + b.dir.Path(ledger.LockPath))
 	}
 	found, err := ledger.Open(b.dir)
@@ -67,6 +73,25 @@ func (b *base) checkIsTheShare(hasLock bool) error {
 		return err
 	}
 	return b.lacksShare(b.known[0])
+}
+
+// looksLikeAShare is false for what a missing share leaves behind: a directory in whichever local filesystem holds its mount point.
+func (b *base) looksLikeAShare(tasks []task.Task) bool {
+	family, _, _ := strings.Cut(b.fs.Type, ".")
+	switch {
+	case b.fs.System, slices.Contains(nodeOnlyTypes, family):
+		return false
+	case slices.Contains(networkTypes, family):
+		return true
+	}
+	// A filesystem that is mounted on the path itself may still be the node's own. So it cannot show that an old volume has gone.
+	return b.fs.Root == "/" && slices.ContainsFunc(tasks, func(t task.Task) bool {
+		if t.DeleteForeign == nil {
+			return true
+		}
+		isThere, _ := b.dir.Has(t.DeleteForeign.Dir)
+		return isThere
+	})
 }
 
 func (b *base) lacksShare(disk task.Identity) error {

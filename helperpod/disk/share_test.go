@@ -38,10 +38,11 @@ func (m *machine) everyKindOfWrite(id string) []task.Task {
 
 func TestMountPointOfAMissingShareGetsNothingAndLosesNothing(t *testing.T) {
 	for name, beneath := range map[string]disk.Filesystem{
-		"the system disk":    {Type: "ext4", Root: share, System: true},
-		"another local disk": {Type: "xfs", Root: "/share"},
-		"RAM":                {Type: "tmpfs", Root: "/share"},
-		"a root on NFS":      {Type: "nfs", Root: "/", System: true},
+		"the system disk":       {Type: "ext4", Root: share, System: true},
+		"another local disk":    {Type: "xfs", Root: "/share"},
+		"RAM":                   {Type: "tmpfs", Root: "/share"},
+		"RAM at that very path": {Type: "tmpfs", Root: "/"},
+		"a root on NFS":         {Type: "nfs", Root: "/", System: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newShare(t)
@@ -56,6 +57,17 @@ func TestMountPointOfAMissingShareGetsNothingAndLosesNothing(t *testing.T) {
 			equal(t, "the cause", m.run(task.Task{Scan: &task.Scan{Probe: true}}).Disks[0].Fault.Cause, task.NoShare)
 		})
 	}
+}
+
+func TestNodesOwnDiskAtTheSharesPathCannotShowThatAnOldVolumeHasGone(t *testing.T) {
+	m := newShare(t)
+	m.facts[share].Type, m.facts[share].Root = "ext4", "/"
+	remove := task.Task{DeleteForeign: &task.DeleteForeign{Base: share, Dir: "old"}}
+	m.refuses(remove, task.NoShare)
+	m.write(share+"/old/file", "data")
+	m.do(remove)
+	// The answer may have been lost.
+	m.do(remove)
 }
 
 func TestOnceAShareHasAnIDNoOtherMountPassesForIt(t *testing.T) {

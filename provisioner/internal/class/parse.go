@@ -90,6 +90,7 @@ func (c *Class) conflictsWithShared() (problems []string) {
 			problems = append(problems, "a shared class "+problem)
 		}
 	}
+	conflict(slices.Contains(c.Paths, DefaultPath), "cannot use "+DefaultPath+", which is each node's own, so name the share in paths")
 	conflict(len(c.NodePaths) > 0, "has the same paths on every node, so replace nodePaths with paths and allowedTopologies")
 	conflict(!slices.Equal(c.NodeAffinityKeys, []string{v1.LabelHostname}), "ties no volume to a node, so remove nodeAffinityKey")
 	conflict(c.RequireMount == MountNever, `always needs its share to be mounted, so remove requireMount: "false"`)

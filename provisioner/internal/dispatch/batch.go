@@ -59,8 +59,7 @@ func (b *batch) run(ctx context.Context) {
 }
 
 func (b *batch) report(answer task.Answer, err error) Report {
-	report := Report{Node: b.lane.node, Work: b.lane.work, Err: withRemedy(err)}
-	report.OnlyShares = b.lane.shares != "" && !slices.ContainsFunc(b.request.Bases, func(base task.Base) bool { return !base.Shared })
+	report := Report{Node: b.lane.node, Work: b.lane.work, Err: withRemedy(err), OnlyShares: b.lane.shares != ""}
 	if err == nil {
 		report.Disks, report.Direct = b.disks(answer), b.direct
 		report.Changed = !b.lane.work.IsReadOnly() && slices.ContainsFunc(answer.Results, func(r task.Result) bool { return r.Done || isPostponed(r) })

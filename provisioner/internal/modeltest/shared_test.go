@@ -180,6 +180,19 @@ func TestMissingShareIsNeverTakenForADeletedVolume(t *testing.T) {
 	}
 }
 
+func TestVolumeThatIsTiedToANodeNeitherVouchesForAShareNorNeedsOne(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.schedulerPaused = true
+		w.setDisk("n1", basePaths[0], unmounted)
+		w.addClass("anywhere", map[string]string{"paths": basePaths[0], "requireMount": "false"}, nil)
+		w.provision("below-the-mount-point", "anywhere", on("n1"))
+		w.addClass(sharedClass, map[string]string{"paths": basePaths[0], "shared": "true"}, nil)
+		w.addClaim("shared", sharedClass, on("n1"))
+		w.awaitEvent("shared", "[NoShare]", 10*time.Second)
+		w.provision("local", plainClass, on("n2"))
+	})
+}
+
 func TestShareThatBlocksItsHelperHoldsUpNoLocalVolume(t *testing.T) {
 	inWorldWithShare(t, func(w *world) {
 		old := w.provision("old", poolClass, on("n1"))

@@ -31,6 +31,9 @@ func (d *Dir) Share() {
 	}
 }
 
+// IsShared says whether Share or LockFile has been called.
+func (d *Dir) IsShared() bool { return d.share != nil }
+
 // LockFile extends the lock that d holds to other nodes, by way of a file below it. Unlock releases both.
 func (d *Dir) LockFile(rel string, create bool, patience time.Duration) error {
 	if d.share == nil || d.share.lockFd < 0 {

@@ -133,7 +133,9 @@ func basesOf(c *cluster.Cluster, removal Removal) []task.Base {
 		// It names its own disk, which saves reading every PV of the node for each delete.
 		return []task.Base{{Path: removal.Task.Delete.Base}}
 	}
-	bases := inventory.New(removal.Node, c.VolumesOn(removal.Node), nil).WithHistory(&c.Mounts).Bases(removal.Task.BasePaths()...)
-	bases[0].Shared = bases[0].Shared || removal.Shared
-	return bases
+	onNode := inventory.New(removal.Node, c.VolumesOn(removal.Node), nil).WithHistory(&c.Mounts)
+	if removal.Shared {
+		return onNode.AsShares(removal.Task.BasePaths()...)
+	}
+	return onNode.Bases(removal.Task.BasePaths()...)
 }

@@ -53,11 +53,15 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 		return dispatch.Job{}, errcode.InvalidClass.Wrap(err)
 	}
 	inventory := r.inventories.Of(node)
+	bases := inventory.UsedBases()
+	if v.Shared {
+		bases = inventory.SharesFor(overcommit, v.Base)
+	}
 	return dispatch.Job{
 		Node:  node.Name,
 		Key:   "resize " + pv.Name,
 		Task:  task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
-		Bases: inventory.Neighbours(v.Shared),
+		Bases: bases,
 	}, nil
 }
 

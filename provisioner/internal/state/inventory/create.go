@@ -62,10 +62,14 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 		Shared:        c.Shared,
 	}
 	job := dispatch.Job{Node: i.node.Name, Key: CreateKey(create.Volume), Task: task.Task{Create: create}}
+	if c.Shared {
+		job.Bases = i.SharesFor(c.Overcommit, offered...)
+		return job, nil
+	}
 	job.Bases = i.Bases(job.Task.BasePaths()...)
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
 	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
-		job.Bases = append(job.Bases, i.Neighbours(c.Shared, offered...)...)
+		job.Bases = append(job.Bases, i.UsedBases(offered...)...)
 	}
 	return job, nil
 }

@@ -73,8 +73,7 @@ func New(node *v1.Node, volumes []*v1.PersistentVolume, classes []*class.Class) 
 func (i *Inventory) Bases(paths ...string) []task.Base {
 	bases := make([]task.Base, len(paths))
 	for n, base := range paths {
-		ofShare, isShare := i.shares[base]
-		bases[n] = task.Base{Path: base, Known: slices.DeleteFunc(slices.Concat(i.known[base], ofShare), i.isReplaced), Shared: isShare}
+		bases[n] = task.Base{Path: base, Known: slices.DeleteFunc(slices.Clone(i.known[base]), i.isReplaced)}
 		bases[n].Sighting = i.sighting(bases[n])
 	}
 	return bases
@@ -84,22 +83,6 @@ func (i *Inventory) Bases(paths ...string) []task.Base {
 func (i *Inventory) isReplaced(disk task.Identity) bool {
 	replaced, _ := strconv.ParseBool(i.node.Annotations[names.ReplacedDiskPrefix+disk.ID])
 	return replaced
-}
-
-// Shares returns the base paths of the shared classes and PVs that admit the node.
-func (i *Inventory) Shares() []task.Base {
-	return i.Bases(slices.DeleteFunc(slices.Sorted(maps.Keys(i.shares)), func(base string) bool {
-		_, taken := i.holderOf(base)
-		return taken
-	})...)
-}
-
-// Neighbours returns the base paths whose records may count against the room at these, which are all shares or all not.
-func (i *Inventory) Neighbours(shared bool, own ...string) []task.Base {
-	if shared {
-		return i.Shares()
-	}
-	return i.UsedBases(own...)
 }
 
 // AllBases returns every base path that a class or a PV has on the node, but for the Shares. Space and

@@ -52,11 +52,15 @@ func moveAhead(w *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolum
 }
 
 func (w *world) isEvacuated(pv *v1.PersistentVolume) bool {
-	if !move.IsOurs(pv, w.Install.Takeover) || volume.IsShared(pv) {
+	if !move.IsOurs(pv, w.Install.Takeover) {
 		return false
 	}
-	admits := volume.Matcher(pv.Spec.NodeAffinity)
-	return slices.ContainsFunc(w.nodes, func(node *v1.Node) bool { return move.IsEvacuating(node) && admits(node) })
+	// This is asked of every PV, and nearly always no node is being evacuated.
+	if !slices.ContainsFunc(w.nodes, move.IsEvacuating) {
+		return false
+	}
+	node, err := move.NodeOf(pv, w.Install.Takeover, w.nodes)
+	return err == nil && move.IsEvacuating(node)
 }
 
 // importing covers a claim whose PV an import is yet to make.

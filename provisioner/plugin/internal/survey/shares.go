@@ -25,17 +25,20 @@ var errShareLags = errors.New("its helper took far longer than that of the node'
 func (s *Survey) SkipShares() { s.shareHosts = map[string]string{} }
 
 // hostOf returns the node from which the share's volumes are measured, or "".
-func (s *Survey) hostOf(pv *v1.PersistentVolume, base string) string {
-	if s.shareHosts[base] == "" {
-		if node, err := new(share.Hosts).Pick(pv, base, s.Nodes); err == nil {
-			s.shareHosts[base] = node.Name
+func (s *Survey) hostOf(pv *v1.PersistentVolume, at task.Location) string {
+	if s.shareHosts[at.Disk.ID] == "" {
+		if node, err := new(share.Hosts).Pick(pv, at.Base, s.Nodes); err == nil {
+			s.shareHosts[at.Disk.ID] = node.Name
 		}
 	}
-	return s.shareHosts[base]
+	return s.shareHosts[at.Disk.ID]
 }
 
 func (s *Survey) sharesToScan(node *v1.Node, all []task.Base) []task.Base {
-	return slices.DeleteFunc(all, func(base task.Base) bool { return s.shareHosts != nil && s.shareHosts[base.Path] != node.Name })
+	isScannedHere := func(disk task.Identity) bool { return s.shareHosts[disk.ID] == node.Name }
+	return slices.DeleteFunc(all, func(base task.Base) bool {
+		return s.shareHosts != nil && !slices.ContainsFunc(base.Known, isScannedHere)
+	})
 }
 
 // scanBoth gives the shares a helper of their own, and returns one outcome for both. If that helper fails, its shares have a fault.

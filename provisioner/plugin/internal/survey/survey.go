@@ -35,7 +35,7 @@ type Survey struct {
 	snapshots []snapshot.Stored
 
 	skipsIdleControlPlane bool
-	// shareHosts, unless nil, has the only node that scans each share, by base path.
+	// shareHosts, unless nil, has the only node that scans each share, by disk id.
 	shareHosts map[string]string
 }
 

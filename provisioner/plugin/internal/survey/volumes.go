@@ -95,7 +95,7 @@ func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference, rele
 	}
 	switch nodes := s.locator.NodesOf(pv); {
 	case read.Shared:
-		row.Node, row.host, row.recorded = share.AnyNode, s.hostOf(pv, read.Base), &read.Location
+		row.Node, row.host, row.recorded = share.AnyNode, s.hostOf(pv, read.Location), &read.Location
 	case len(nodes) == 0:
 		row.Node, row.Verdict = read.Node, Verdict{Problem: true, State: "NodeGone", Status: "NodeGone"}
 	case len(nodes) == 1:
