@@ -120,7 +120,7 @@ func TestClaimsOfOnePodShareTheirHelperAndDoNotWaitForEver(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 		w.expectBoundOn("third", "n1", 2*time.Second)
-		if helpers := w.helpersFor("create"); len(helpers) != 1 || len(volumesIn(helpers[0])) != 3 {
+		if helpers := w.helpersFor("create"); len(helpers) != 1 || len(requestOf(helpers[0]).Tasks) != 3 {
 			w.t.Errorf("%d helpers ran", len(helpers))
 		}
 	})
