@@ -89,7 +89,7 @@ func (m *machine) carried(path string) map[string][]string {
 		if entry.IsDir() || entry.Type().IsRegular() {
 			m.withOpen(strings.TrimPrefix(name, m.root), func(fd int) error {
 				flags, err := tree.FlagsOf(fd)
-				facts = append(facts, fmt.Sprintf("flags %x", flags&(tree.Protective|tree.NoCOW)))
+				facts = append(facts, fmt.Sprintf("flags %x", flags&(tree.Protective|tree.NoCOW|tree.NoDump|tree.NoAtime|tree.Sync)))
 				return err
 			})
 		}
@@ -184,7 +184,7 @@ func TestCloneAndSnapshotKeepAttributesAndFlags(t *testing.T) {
 	onRealMounts(t, func(*machine) {
 		m := moveBetween(t, "btrfs", "btrfs")
 		m.write("/a/ns/d/table", "")
-		m.changeFlags("/a/ns/d/table", tree.NoCOW, 0)
+		m.changeFlags("/a/ns/d/table", tree.NoCOW|tree.NoDump|tree.NoAtime|tree.Sync, 0)
 		m.write("/a/ns/d/table", "rows")
 		m.plant()
 		want := m.carried("/a/ns/d")

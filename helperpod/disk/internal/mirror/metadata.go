@@ -15,7 +15,7 @@ import (
 )
 
 // copiedFlags leaves out those that only tell how one filesystem stores a file.
-const copiedFlags = tree.Protective | tree.NoCOW
+const copiedFlags = tree.Protective | tree.NoCOW | tree.NoDump | tree.NoAtime | tree.Sync | tree.DirSync
 
 // metadata is what a file carries beside its content.
 type metadata struct {

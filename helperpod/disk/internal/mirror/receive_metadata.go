@@ -110,7 +110,11 @@ func refusesAttribute(fd int, err error) bool {
 var flagNames = []struct {
 	flag tree.Flags
 	name string
-}{{tree.NoCOW, "the NOCOW flag"}, {tree.AppendOnly, "the append-only flag"}, {tree.Immutable, "the immutable flag"}}
+}{
+	{tree.NoCOW, "the NOCOW flag"}, {tree.NoDump, "the nodump flag"}, {tree.NoAtime, "the noatime flag"},
+	{tree.Sync, "the sync flag"}, {tree.DirSync, "the dirsync flag"},
+	{tree.AppendOnly, "the append-only flag"}, {tree.Immutable, "the immutable flag"},
+}
 
 // setFlags clears none, so a base path that an admin has made NOCOW passes that on.
 func (r *Receiver) setFlags(flags tree.Flags, file copied) error {

@@ -17,8 +17,12 @@ type Flags uint32
 
 // From linux/fs.h.
 const (
+	Sync       Flags = 0x8
 	Immutable  Flags = 0x10
 	AppendOnly Flags = 0x20
+	NoDump     Flags = 0x40
+	NoAtime    Flags = 0x80
+	DirSync    Flags = 0x10000
 	NoCOW      Flags = 0x800000
 
 	// Protective flags keep even root from changing a file. Setting or clearing them takes CAP_LINUX_IMMUTABLE.
