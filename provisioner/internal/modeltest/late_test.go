@@ -60,6 +60,19 @@ func TestRetainThatLosesTheRaceGetsAWarning(t *testing.T) {
 	})
 }
 
+func TestVolumeThatIsKeptTooLateIsNotOfferedToUndelete(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		pv := w.stallDelete()
+		pod := w.pods()[0]
+		w.setRecoveryParameter(plainClass, "keepDeleted", "7d")
+		w.awaitKept(pv)
+		w.nodes["n1"].kubeletDown = false
+		w.work(&pod, -1)
+		w.awaitEvent(pv.Name, "its data is gone", time.Minute)
+		w.awaitGone(pv, time.Minute)
+	})
+}
+
 func TestEachRemovalLeavesAnEvent(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		pv := w.provision("data", plainClass, on("n1"))

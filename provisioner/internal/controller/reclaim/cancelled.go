@@ -15,7 +15,10 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
+
+var errGone = errors.New("its data is gone; restore it from a snapshot or a backup")
 
 // reconcile sees to a PV that is wanted again: it ends its grace period, and says what became of its data.
 func (r *Removals) reconcile(ctx context.Context, name string) error {
@@ -38,6 +41,11 @@ func (r *Removals) reconcile(ctx context.Context, name string) error {
 	if ctx.Err() != nil || !r.isWantedAgain(a.pv) {
 		return ctx.Err()
 	}
+	if errors.Is(loss, errGone) {
+		if err := r.stopKeeping(ctx, name); err != nil {
+			return err
+		}
+	}
 	r.forget(a.pv)
 	dir := volume.PathOf(a.pv)
 	logger := klog.FromContext(ctx).WithValues("claim", claimRefOf(a.pv), "pv", name, "node", a.Node.Name, "path", dir)
@@ -52,9 +60,16 @@ func (r *Removals) reconcile(ctx context.Context, name string) error {
 	return nil
 }
 
+// stopKeeping lets the delete of a PV finish whose keepDeleted came too late, since undelete would offer data that is gone.
+func (r *Removals) stopKeeping(ctx context.Context, name string) error {
+	if pv, err := r.cluster.Volumes.Lister().Get(name); err == nil && kept.Waits(pv) {
+		return r.cluster.PatchVolume(ctx, pv, kept.Expire)
+	}
+	return nil
+}
+
 // lossOf says what the stopped delete did to the data. It returns nil only if a scan finds the volume in its place.
 func (r *Removals) lossOf(ctx context.Context, a attempt) error {
-	errGone := errors.New("its data is gone; restore it from a snapshot or a backup")
 	target := a.Task.Delete
 	switch {
 	case a.removed:
