@@ -79,6 +79,8 @@ func TestMisspeltKeepDeletedLosesNothing(t *testing.T) {
 		t.Fatal("the data is gone")
 	}
 	s.Run("kubectl", "annotate", "storageclass", class, "parameters.anynode.io/keepDelete-")
+	s.AwaitPVEvent(volume.PV.Name, "its data is kept until")
+	s.ExpectPlugin(0, []string{"purge", volume.PV.Name, "--yes"})
 	s.AwaitDeleted(volume)
 }
 

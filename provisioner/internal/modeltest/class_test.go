@@ -7,6 +7,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 func (w *world) removeOverrides(className string) {
@@ -39,11 +41,28 @@ func TestClassThatCannotBeReadLosesNoData(t *testing.T) {
 			w.expectData(early, true)
 			w.expectData(late, true)
 
-			w.addClass(plainClass, map[string]string{"paths": basePaths[0]}, nil)
+			w.addClass(plainClass, map[string]string{"paths": basePaths[0], "keepDeleted": "none"}, nil)
 			w.awaitGone(early, time.Minute)
 			w.awaitGone(late, time.Minute)
 		})
 	}
+}
+
+func TestVolumeWhoseDeleteWasHeldIsKeptForADayIfTheMisspeltKeyIsOnlyRemoved(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		held, later := w.provision("held", plainClass, on("n1")), w.provision("later", plainClass, on("n1"))
+		w.setRecoveryParameter(plainClass, "keepDelete", "7d")
+		w.deleteClaim("held")
+		w.awaitEvent(held.Name, "did you mean", 5*time.Second)
+		w.removeOverrides(plainClass)
+		w.awaitKept(held)
+		w.expectData(held, true)
+		if until, _ := kept.Until(w.volume(held.Name)); time.Until(until).Round(time.Hour) != 24*time.Hour {
+			t.Errorf("it is kept until %s", until)
+		}
+		w.deleteClaim("later")
+		w.awaitGone(later, time.Minute)
+	})
 }
 
 func TestKeptVolumeDoesNotExpireWhileItsClassHasAnUnknownKey(t *testing.T) {

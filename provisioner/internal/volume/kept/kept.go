@@ -24,6 +24,10 @@ const untilPurged = "purged"
 // a class may mean to delete it, and until it is back only the PV can hold the delete.
 const undecided = "undecided"
 
+// afterMistake is the period of a volume whose delete was held, if its class then turns out to name none.
+// Whoever corrects a misspelt key may well remove it first, and add the right one afterwards.
+const afterMistake = 24 * time.Hour
+
 // Period returns how long the PV's data is to outlive its claim. The class decides if it says
 // anything. If it is silent, or nil because it is gone, the PV's own annotation does.
 func Period(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass) (time.Duration, error) {
@@ -40,6 +44,8 @@ func Period(pv *v1.PersistentVolume, storageClass *storagev1.StorageClass) (time
 	case value == undecided && storageClass == nil:
 		return 0, fmt.Errorf("class %q could not be read and is gone, so create the class again, or set the PV's %s to a time or to none",
 			pv.Spec.StorageClassName, names.KeepDeleted)
+	case value == undecided && pv.Status.Phase == v1.VolumeReleased:
+		return afterMistake, nil
 	case value == undecided || !set:
 		return 0, nil
 	}
