@@ -25,7 +25,7 @@ func (w *world) expectNoWarning(names ...string) {
 // withStockTimeout restarts the controller with the time that a helper has to start by default.
 func (w *world) withStockTimeout() {
 	w.kill()
-	w.extraFlags = []string{"--helper-start-timeout=2m"}
+	w.extraFlags = append(w.extraFlags, "--helper-start-timeout=2m")
 	w.startController()
 }
 
@@ -45,6 +45,24 @@ func TestSlowHelperGivesNoWarning(t *testing.T) {
 		w.awaitGone(old, time.Minute)
 		w.expectNoWarning("new", "copy", old.Name)
 		w.awaitEvent("new", "Normal: Waiting for helper pod", 0)
+	})
+}
+
+func TestSlowHelperGivesNoWarningToASnapshotOrTheCloneOfAVolumeInUse(t *testing.T) {
+	inSnapshotWorld(t, func(w *snapshotWorld) {
+		w.withStockTimeout()
+		w.addBusySource(map[string]string{})
+		w.nodes["n1"].kubeletDown = true
+		w.addSnapshot("nightly", "source", "")
+		w.addClaim("copy", plainClass, cloning("source"), on("n1"))
+		w.pass(50 * time.Second)
+		w.expectNoWarning("nightly", "copy")
+		for _, name := range []string{"nightly", "copy"} {
+			w.awaitEvent(name, "[HelperSlow]", time.Minute)
+		}
+		w.nodes["n1"].kubeletDown = false
+		w.awaitSnapshot("nightly")
+		w.awaitBound("copy", 5*time.Minute)
 	})
 }
 

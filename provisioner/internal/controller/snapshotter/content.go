@@ -51,7 +51,7 @@ func (s *Snapshotter) reconcileContent(ctx context.Context, name string) error {
 	}
 	// The snapshot is sound where it is, so what holds up its move is no error in its status.
 	err = s.carry(ctx, content)
-	if pending, isPending := errors.AsType[*dispatch.PendingError](err); isPending && pending.Running {
+	if pending, isPending := errors.AsType[*dispatch.PendingError](err); isPending && (pending.Running || pending.Healthy) {
 		s.contentLoop.AddAfter(name, rejoinInterval)
 		return nil
 	} else if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) {

@@ -39,7 +39,7 @@ func (s *Snapshotter) settle(ctx context.Context, content *snapshot.Content, cau
 		return errors.Join(cause, s.showWaiting(ctx, content, cause))
 	}
 	s.contentLoop.AddAfter(content.Name, rejoinInterval)
-	if pending.Running {
+	if pending.Running || pending.Healthy {
 		return nil
 	}
 	return s.showWaiting(ctx, content, cause)

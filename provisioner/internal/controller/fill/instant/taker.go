@@ -135,7 +135,7 @@ func (t *Taker) Take(ctx context.Context, order Order) (task.HeldRecord, error) 
 	case err == nil:
 		t.Forget(order.Attempt.Job)
 		return taken, nil
-	case isPending && pending.Running:
+	case isPending && (pending.Running || pending.Healthy):
 		return taken, &NotYetError{After: askInterval}
 	case isPending:
 		return taken, &NotYetError{Cause: err, After: firstRetry}
