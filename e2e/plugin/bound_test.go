@@ -48,14 +48,16 @@ func TestPluginExplainsWhatKeepsPodsFromABoundVolume(t *testing.T) {
 	})
 
 	found := s.AwaitFindings(
-		harness.Expect("pod/successor", "ClaimTerminating", "Pod holder holds", "Retain"),
+		harness.Expect("pod/successor", "ClaimTerminating", "Pod holder holds", "kubectl anynode undelete"),
 		harness.Expect("pod/web-", "ClaimInUse", "rolling update", "Recreate"),
 		harness.Expect("pvc/grown", "ResizeRefused", disk.Path, "kubectl anynode move"),
 		harness.Expect("pod/greedy", "NodeRuledOut", "short of cpu", node),
 		harness.Expect("pod/shy", "NodeRuledOut", "beside pod holder", node),
 	)
 	t.Log(s.ExpectPlugin(1, []string{"explain"}).Stdout)
-	s.ApplyFix(found[:2]...)
+	// The fix for the deleted claim asks before it stops the pod, and must have saved the data by then.
+	s.ExpectPlugin(2, []string{"undelete", "deleted"}, "not confirmed", "stays kept")
+	s.ApplyFix(found[1])
 	kubectl("rollout", "status", "deployment/web")
 	s.DeletePod("holder")
 	s.Await("the claim to go", func() error { return harness.Gone(s.Claims().Get(s.Ctx, "deleted", metav1.GetOptions{})) })

@@ -2,6 +2,8 @@ package plugin
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,13 +19,43 @@ func (s *session) exchanges() exchange.Client {
 // resumeExchange returns the request of an interrupted run of this command, if the controller has carried it out.
 func (s *session) resumeExchange(ctx context.Context, asked string) (*exchange.Request, error) {
 	if s.dryRun {
-		return nil, nil
+		// Resume withdraws a request that has not ended, and only reads any other.
+		switch earlier, err := s.requestsOf(ctx, asked); {
+		case err != nil || len(earlier) == 0:
+			return nil, err
+		case slices.ContainsFunc(earlier, isUnfinished):
+			return nil, errors.New("an earlier run of this command has not ended; without --dry-run, this one waits for it")
+		}
 	}
 	done, err := s.exchanges().Resume(ctx, asked)
 	if done != nil {
 		s.Line(console.Plain, "An earlier run of this command was interrupted, and has been carried out all the same.")
 	}
 	return done, err
+}
+
+// requestsOf returns the requests that earlier runs of these commands have left on PVs.
+func (s *session) requestsOf(ctx context.Context, commands ...string) (found []exchange.Request, _ error) {
+	list, err := s.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	isAsked := func(pair exchange.Pair) bool { return slices.Contains(commands, pair.Command) }
+	for _, pv := range list.Items {
+		if request, _ := exchange.RequestOf(&pv); request != nil && slices.ContainsFunc(request.Pairs, isAsked) {
+			found = append(found, *request)
+		}
+	}
+	return found, nil
+}
+
+func isUnfinished(request exchange.Request) bool { return request.Outcome == nil }
+
+// missedEarlierRun says whether a refusal may be due to an earlier run of one of these commands.
+// A job deletes its PVs and makes them again, and in between resumeExchange cannot see its request.
+func (s *session) missedEarlierRun(ctx context.Context, commands ...string) bool {
+	earlier, _ := s.requestsOf(ctx, commands...) // Without an answer, the refusal stands.
+	return slices.ContainsFunc(earlier, isUnfinished)
 }
 
 func (s *session) exchange(ctx context.Context, what string, request exchange.Request, pods []v1.Pod) error {
@@ -45,7 +77,9 @@ func (s *session) showExchanged(ctx context.Context, done *exchange.Request) {
 		s.Line(console.Plain, "Claim %s has the data. What it had before is now PV %s.\n"+
 			"  To undo this, run: kubectl anynode undelete %[2]s\n  To free its space, run: kubectl anynode purge %[2]s", pair.Claim, pair.Spare)
 	}
-	s.exchanges().Forget(ctx, *done)
+	if !s.dryRun {
+		s.exchanges().Forget(ctx, *done)
+	}
 }
 
 func (s *session) showPodsDeleted(pods []v1.Pod) {

@@ -41,8 +41,8 @@ func (s *session) showMoves(rows []moving.Row) error {
 	none := "No moves" + when(!s.allNamespaces, " in namespace "+s.namespace) + "."
 	return showTable(s, rows, none, func(r row) bool { return r.Failed }, []console.Column[row]{
 		{Title: "ID", Cell: func(r row) string { return r.ID }, Wide: true},
-		{Title: "NAMESPACE", Cell: func(r row) string { return r.Namespace }, Hidden: !s.allNamespaces, Elastic: true},
-		{Title: "CLAIMS", Cell: func(r row) string { return strings.Join(r.Claims, ",") }, Elastic: true},
+		{Title: "NAMESPACE", Cell: func(r row) string { return r.Namespace }, Hidden: !s.allNamespaces},
+		{Title: "CLAIMS", Cell: func(r row) string { return strings.Join(r.Claims, ",") }},
 		{Title: "FROM", Cell: func(r row) string { return r.From }, Elastic: true},
 		{Title: "TO", Cell: func(r row) string { return r.To }, Elastic: true},
 		{Title: "COPIED", Cell: func(r row) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
 
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 )
@@ -33,7 +34,7 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	root.SetArgs(append([]string{}, args...)) // For nil, cobra would read os.Args.
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	err := root.ExecuteContext(ctx)
+	err := root.ExecuteContext(klog.NewContext(ctx, s.Logger()))
 	s.removeHelpers()
 	switch {
 	case err == nil:

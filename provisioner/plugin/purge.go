@@ -48,12 +48,14 @@ func (s *session) purge(command *cobra.Command, args []string) error {
 	for _, typed := range args {
 		found, err := s.findRemoval(ctx, typed)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w\nNothing was removed", err)
 		}
 		if !slices.ContainsFunc(removals, func(other removal) bool { return other.shown == found.shown }) {
 			removals = append(removals, found)
-			s.Line(console.Plain, "%s", found.shown)
 		}
+	}
+	for _, r := range removals {
+		s.Line(console.Plain, "%s", r.shown)
 	}
 	question := "Remove it?"
 	if len(removals) > 1 {
@@ -94,7 +96,15 @@ func (s *session) findRemoval(ctx context.Context, typed string) (removal, error
 	if err != nil {
 		return removal{}, err
 	}
+	// The name of a bound PV may mean a copy that its move has left behind, but that of a claim cannot.
+	name := undelete.Name(typed)
+	isLiveClaim := slices.ContainsFunc(meant, func(pv v1.PersistentVolume) bool {
+		return pv.Status.Phase == v1.VolumeBound && pv.Spec.ClaimRef.Name == name && pv.Name != name
+	})
 	if meant = slices.DeleteFunc(meant, func(pv v1.PersistentVolume) bool { return !kept.Waits(&pv) }); len(meant) == 0 {
+		if isLiveClaim {
+			return removal{}, fmt.Errorf("claim %s/%s is in use, and no earlier data of it is kept; to remove its data, delete the claim", s.namespace, name)
+		}
 		return s.findOrphanRemoval(ctx, typed)
 	}
 	pv, err := undelete.Only(meant, typed)

@@ -11,6 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
@@ -18,6 +20,9 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 )
+
+// whileReplaced outlasts the moment in which a job has deleted a PV, and has yet to make it again.
+var whileReplaced = wait.Backoff{Duration: 250 * time.Millisecond, Steps: 20}
 
 func (s *session) rollbackCommand() *cobra.Command {
 	var to string
@@ -59,7 +64,9 @@ func (s *session) rollback(command *cobra.Command, claimName, to string) error {
 		return fmt.Errorf("cannot roll back to snapshot %s: %w", to, err)
 	}
 	claim, err := s.claimToRollBack(ctx, claimName, to)
-	if err != nil {
+	if err != nil && s.missedEarlierRun(ctx, asked) {
+		return s.rollback(command, claimName, to)
+	} else if err != nil {
 		return err
 	}
 	pods, err := exchange.Pods(ctx, s.client, state.UsersOf(claim))
@@ -96,7 +103,11 @@ func (s *session) claimToRollBack(ctx context.Context, name, snapshotName string
 	case claim.Status.Phase == v1.ClaimPending:
 		return nil, fmt.Errorf("claim %s is Pending, so it has no data to replace; create it again with snapshot %s as its dataSource", name, snapshotName)
 	}
-	pv, err := s.client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+	var pv *v1.PersistentVolume
+	err = retry.OnError(whileReplaced, apierrors.IsNotFound, func() (err error) {
+		pv, err = s.client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the PV of claim %s cannot be read (%w); if it is lost, create the claim again with snapshot %s as its dataSource",
 			name, err, snapshotName)

@@ -42,6 +42,9 @@ type session struct {
 }
 
 func (s *session) connect() error {
+	if s.client != nil {
+		return nil
+	}
 	config, err := s.kube.ToRESTConfig()
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,27 +46,41 @@ func (s *session) undeleteOf(name string) string {
 	return fmt.Sprintf("undelete %s -n %s", undelete.Name(name), s.namespace)
 }
 
+func (s *session) undeletesOf(names []string) []string {
+	commands := make([]string, len(names))
+	for i, name := range names {
+		commands[i] = s.undeleteOf(name)
+	}
+	return commands
+}
+
 func (s *session) undelete(command *cobra.Command, args []string) error {
 	ctx := command.Context()
 	if err := s.connect(); err != nil {
 		return err
 	}
 	args = slices.Compact(slices.Sorted(slices.Values(args)))
-	if err := s.retainTerminating(ctx, args); err != nil {
+	hasRetained, err := s.retainTerminating(ctx, args)
+	if err != nil {
 		return err
 	}
-	args, done, err := s.resumeUndeletes(ctx, args)
+	left, done, err := s.resumeUndeletes(ctx, args)
 	if err != nil {
 		return err
 	}
 	// The requests stay on their PVs while the command may yet fail, so that another run does not swap them back.
-	plans, err := s.planUndeletes(ctx, args)
-	if err != nil {
+	plans, err := s.planUndeletes(ctx, left)
+	if err != nil && s.missedEarlierRun(ctx, s.undeletesOf(left)...) {
+		return s.undelete(command, args)
+	} else if err != nil {
 		return err
 	}
 	// Where nothing is stopped or replaced, there is nothing to ask.
-	if s.dryRun || slices.ContainsFunc(plans, func(u askedUndelete) bool { return u.IsExchange() || len(u.Pods) > 0 }) {
-		if given, err := s.consent(command, "Go on?"); !given {
+	if s.dryRun && len(plans) > 0 || slices.ContainsFunc(plans, func(u askedUndelete) bool { return u.IsExchange() || len(u.Pods) > 0 }) {
+		switch given, err := s.consent(command, "Go on?"); {
+		case hasRetained && errors.Is(err, console.ErrNotConfirmed):
+			return errors.New("not confirmed, so no pod was stopped and the claim stays Terminating; its PV stays kept; to go on, answer y, or pass --yes")
+		case !given:
 			return err
 		}
 	}
@@ -83,20 +98,21 @@ func (s *session) undelete(command *cobra.Command, args []string) error {
 	return nil
 }
 
-func (s *session) retainTerminating(ctx context.Context, args []string) error {
+func (s *session) retainTerminating(ctx context.Context, args []string) (hasRetained bool, _ error) {
 	if s.dryRun {
-		return nil
+		return false, nil
 	}
 	for _, typed := range args {
 		retained, err := undelete.RetainTerminating(ctx, s.client, s.namespace, typed)
 		for _, pv := range retained {
 			s.Line(console.Plain, "Claim %s/%s is Terminating. Its PV %s is now kept, so the data is safe.", pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name, pv.Name)
+			hasRetained = true
 		}
 		if err != nil {
-			return err
+			return hasRetained, err
 		}
 	}
-	return nil
+	return hasRetained, nil
 }
 
 // resumeUndeletes returns the arguments that are left to do, and the requests by which an interrupted run has done the others.

@@ -122,6 +122,9 @@ func (c *Console) Progress(what string, total int) (step, end func()) {
 	return step, func() { fmt.Fprint(c.ErrOut, "\r\x1b[K") }
 }
 
+// ErrNotConfirmed is any answer but yes.
+var ErrNotConfirmed = errors.New("not confirmed, so nothing was changed; answer y, or pass --yes")
+
 // Confirm asks a question, and fails on any answer but yes.
 func (c *Console) Confirm(ctx context.Context, question string) error {
 	fmt.Fprintf(c.ErrOut, "%s [y/N] ", question)
@@ -138,5 +141,5 @@ func (c *Console) Confirm(ctx context.Context, question string) error {
 			return nil
 		}
 	}
-	return errors.New("not confirmed, so nothing was changed; answer y, or pass --yes")
+	return ErrNotConfirmed
 }

@@ -101,7 +101,7 @@ func TestTroubleOfABoundVolumeIsFoundHoweverItIsAskedFor(t *testing.T) {
 			s.Claims[0].Status.Conditions = []v1.PersistentVolumeClaimCondition{{Type: v1.PersistentVolumeClaimControllerResizeError, Message: "no way"}}
 		}, []Cause{ResizeRefused}, []string{"no way"}},
 		{"the claim is deleted", func(s stage) { s.Claims[0].DeletionTimestamp = new(metav1.Now()) },
-			[]Cause{ClaimTerminating}, []string{"Pod p holds", "data of PV pv-c is deleted", `"Retain"}}' pv-c`, "undelete c -n shop"}},
+			[]Cause{ClaimTerminating}, []string{"Pod p holds", "data of PV pv-c is deleted", "leave the pods running", "undelete -n shop c", "!patch"}},
 		{"the PV is deleted", func(s stage) { s.Volumes[0].DeletionTimestamp = longAgo },
 			[]Cause{VolumeTerminating}, []string{"Claim c holds", "Pod p uses", `"Retain"}}' pv-c`}},
 	} {
@@ -312,5 +312,23 @@ func TestOneFindingHasOneCause(t *testing.T) {
 			s.refuse(errcode.NodeLabel.Wrap(errors.New("a; mount the disk again")))
 		}, []Cause{Refused}, []string{"The label that ties"}},
 		{"a hung disk is named", func(s stage) { s.refuse(faults(task.Hung)) }, []Cause{DiskHung}, []string{"a detail"}},
+	})
+}
+
+func TestPodWhoseClaimWasDeleted(t *testing.T) {
+	deleted := func(s stage, policy v1.PersistentVolumeReclaimPolicy) *v1.PersistentVolume {
+		s.pod("p", "c")
+		pv := s.pv("pv-c", "local", "a")
+		pv.Spec.ClaimRef, pv.Spec.PersistentVolumeReclaimPolicy = &v1.ObjectReference{Namespace: "shop", Name: "c", UID: "uid-c"}, policy
+		pv.Status.Phase = v1.VolumeReleased
+		return pv
+	}
+	undelete, create := []string{"undelete -n shop c", "!Create the claim"}, []string{"!undelete", "Create the claim"}
+	check(t, []situation{
+		{"its volume is kept", func(s stage) { deleted(s, v1.PersistentVolumeReclaimRetain) }, []Cause{MissingClaim}, undelete},
+		{"its volume is being deleted", func(s stage) { deleted(s, v1.PersistentVolumeReclaimDelete) }, []Cause{MissingClaim}, create},
+		{"the kept volume is of another namespace", func(s stage) {
+			deleted(s, v1.PersistentVolumeReclaimRetain).Spec.ClaimRef.Namespace = "other"
+		}, []Cause{MissingClaim}, create},
 	})
 }

@@ -48,6 +48,16 @@ func lastSeen(event *v1.Event) time.Time {
 
 func (w *world) isSettled(since time.Time) bool { return w.Taken.Sub(since) >= settlingTime }
 
+// isHelperStarting holds for the first minute of a wait for a helper pod against which nothing is known.
+func (w *world) isHelperStarting(event *v1.Event) bool {
+	return strings.HasSuffix(event.Message, "to start; if this lasts, check the node's kubelet") && !w.isSettled(event.FirstTimestamp.Time)
+}
+
+// holdsUp says whether a job's last event, which may be nil, tells of a problem.
+func (w *world) holdsUp(event *v1.Event) bool {
+	return event != nil && event.Type == v1.EventTypeWarning && !w.isHelperStarting(event)
+}
+
 func (w *world) age(since time.Time) string {
 	return duration.HumanDuration(max(w.Taken.Sub(since), 0))
 }

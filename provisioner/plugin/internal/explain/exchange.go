@@ -15,7 +15,7 @@ func isExchanged(pv *v1.PersistentVolume) bool {
 
 func exchanging(w *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) []Finding {
 	f := normal(InProgress, "A rollback or an undelete is giving the claim other data. Its pods start again when that is done or undone.")
-	if last := w.lastOf(claim, names.ReasonExchangeWaiting); last != nil && last.Type == v1.EventTypeWarning {
+	if last := w.lastOf(claim, names.ReasonExchangeWaiting); w.holdsUp(last) {
 		f = problem(MoveWaiting, "A rollback or an undelete is giving the claim other data, and waits.").detail("%s", last.Message)
 	} else if down := w.controllerProblem(); down != nil {
 		return down

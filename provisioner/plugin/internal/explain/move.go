@@ -28,7 +28,7 @@ func moving(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 		return exchanging(w, claim, pv)
 	}
 	f := normal(InProgress, "The volume is being moved, and its pods start again when the last of its data is copied.")
-	if last := w.lastOfMove(claim); last != nil && last.Type == v1.EventTypeWarning {
+	if last := w.lastOfMove(claim); w.holdsUp(last) {
 		f = problem(MoveWaiting, "The volume is being moved, and the move waits. No pod can start on it meanwhile.").detail("%s", last.Message)
 	} else if down := w.controllerProblem(); down != nil {
 		return down
@@ -45,7 +45,7 @@ func moveAhead(w *world, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolum
 		return exchanging(w, claim, pv)
 	}
 	f := normal(InProgress, "The volume is to be moved. Its pods run until most of its data is copied.")
-	if last := w.lastOfMove(claim); last != nil && last.Type == v1.EventTypeWarning {
+	if last := w.lastOfMove(claim); w.holdsUp(last) {
 		f = problem(MoveWaiting, "The volume is to be moved, and the move waits. Its data is where it was.").detail("%s", last.Message)
 	}
 	return one(w.locate(f, pv).fix(seeMoves))
@@ -72,7 +72,7 @@ func importing(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 		return down
 	}
 	f := normal(InProgress, "A directory is being imported into the claim, which is bound once the copy is done.")
-	if last := w.lastOf(claim, names.ReasonImportWaiting); last != nil && last.Type == v1.EventTypeWarning {
+	if last := w.lastOf(claim, names.ReasonImportWaiting); w.holdsUp(last) {
 		f = problem(MoveWaiting, "A directory is to be imported into the claim, and the import waits.").detail("%s", last.Message)
 	}
 	return one(f.fix(seeMoves))

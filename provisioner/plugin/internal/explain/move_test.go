@@ -3,9 +3,12 @@ package explain
 import (
 	"slices"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/anynode-storage/anynode/helperpod"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -23,6 +26,12 @@ func TestWhyAMoveOrAnImportWaits(t *testing.T) {
 	}
 	warn := func(reason string) func(stage) { return func(s stage) { s.warn("c", reason, "the disk is full") } }
 	goOn := func(s stage) { s.warn("c", names.ReasonMoveWaiting, "The move goes on").Type = v1.EventTypeNormal }
+	awaitHelper := func(since time.Duration) func(stage) {
+		return func(s stage) {
+			pending := dispatch.PendingError{Progress: helperpod.Progress{Pod: "helper"}}
+			s.warn("c", names.ReasonMoveWaiting, "the disk is full: "+pending.Error()).FirstTimestamp.Time = s.Taken.Add(-since)
+		}
+	}
 	stopController := func(s stage) { s.Install.Deployment.Status.ReadyReplicas = 0 }
 
 	for name, c := range map[string]struct {
@@ -36,6 +45,8 @@ func TestWhyAMoveOrAnImportWaits(t *testing.T) {
 		"an evacuation that failed":    {[]func(stage){evacuate, warn(names.ReasonMoveUndone)}, []Cause{MoveWaiting}},
 		"parked, and held up":          {[]func(stage){park, warn(names.ReasonMoveWaiting)}, []Cause{MoveWaiting}},
 		"parked, without a controller": {[]func(stage){park, stopController}, []Cause{ControllerDown}},
+		"a helper is starting":         {[]func(stage){park, awaitHelper(time.Second)}, []Cause{InProgress}},
+		"a helper does not start":      {[]func(stage){park, awaitHelper(time.Hour)}, []Cause{MoveWaiting}},
 		"an import":                    {[]func(stage){importInto}, []Cause{InProgress}},
 		"an import that is held up":    {[]func(stage){importInto, warn(names.ReasonImportWaiting)}, []Cause{MoveWaiting}},
 	} {

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -87,7 +88,8 @@ func (s snapshotCase) awaitsContent() bool {
 }
 
 func snapshotClassUnusable(w *world, s snapshotCase) []Finding {
-	if !s.awaitsContent() || !w.Saw(view.SnapshotClasses) {
+	// No class helps a snapshot whose claim is gone.
+	if !s.awaitsContent() || !w.Saw(view.SnapshotClasses) || s.claim == nil && w.Saw(view.Claims) {
 		return nil
 	}
 	ours := filter(pointers(w.SnapshotClasses), func(c *snapshot.Class) bool { return c.Driver == names.Provisioner })
@@ -140,6 +142,9 @@ func snapshotNotTaken(w *world, s snapshotCase) []Finding {
 	cause := w.reportedCause(s)
 	if cause == "" {
 		return one(normal(InProgress, "The snapshot is not ready yet. A copy of a large volume takes time."))
+	}
+	if last := w.lastOf(s, names.ReasonSnapshotWaits); last != nil && w.isHelperStarting(last) && strings.HasSuffix(last.Message, cause) {
+		return one(normal(InProgress, "The snapshot is not ready yet. Its helper pod is starting."))
 	}
 	return one(problem(SnapshotWaiting, "The snapshot has not been taken.").detail("%s", cause))
 }

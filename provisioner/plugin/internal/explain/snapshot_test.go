@@ -78,6 +78,10 @@ func TestEachWayInWhichASnapshotIsStuck(t *testing.T) {
 			s.refused().Spec.VolumeSnapshotClassName = new("anynod")
 			s.Claims[0].DeletionTimestamp, s.Claims[0].Finalizers = longAgo, []string{snapshot.SourceFinalizer}
 		}, []Cause{ClaimTerminating, InvalidSnapshot}, []string{"Snapshot s holds claim data", `no VolumeSnapshotClass "anynod"`, `"volumeSnapshotClassName":"anynode"`}},
+		{"the class is misspelt, and the claim is gone", func(s stage) {
+			s.refused().Spec.VolumeSnapshotClassName = new("anynod")
+			s.Claims, s.Volumes = nil, nil
+		}, []Cause{InvalidSnapshot}, []string{"claim does not exist", "!patch"}},
 		{"the class is another driver's", func(s stage) {
 			s.refused().Spec.VolumeSnapshotClassName = new("ebs")
 			last(&s.SnapshotClasses, snapshot.Class{ObjectMeta: meta("ebs"), Driver: "ebs.csi.aws.com"})

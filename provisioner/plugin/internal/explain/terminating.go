@@ -39,25 +39,33 @@ func claimTerminating(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	for _, s := range snapshots {
 		f = f.detail("Snapshot %s holds claim %s.", s.Name, claim.Name)
 	}
-	if pv := w.boundVolume(claim); pv != nil {
-		again := "Then remove spec.claimRef.uid from the retained PV, and create the claim again under its name."
-		if volume.IsNative(pv) {
-			again = "Then make the claim again with: kubectl anynode undelete " + claim.Name + " -n " + claim.Namespace + "."
-		}
+	switch pv := w.boundVolume(claim); {
+	case pv == nil:
+	case volume.IsNative(pv):
+		f = f.detail("%s", fateOfData(pv)).fix(kubectl.Run("To keep the data, leave the pods running and run this now. It keeps the PV at once, "+
+			"and asks before it stops them and makes the claim again:", "anynode", "undelete", "-n", claim.Namespace).For(claim.Name))
+	default:
 		f = saveData(f, pv).fix(kubectl.Say("A delete cannot be taken back. To use the data again, stop the workload, which lets the claim go. " +
-			again + " Only then start the workload."))
+			"Then remove spec.claimRef.uid from the retained PV, and create the claim again under its name. Only then start the workload."))
 	}
 	return one(f)
 }
 
-// saveData says what becomes of a PV's data when its claim goes.
-func saveData(f Finding, pv *v1.PersistentVolume) Finding {
+// fateOfData says what becomes of a PV's data when its claim goes.
+func fateOfData(pv *v1.PersistentVolume) string {
 	if pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain {
-		return f.detail("The data of PV %s stays, since its reclaim policy is Retain.", pv.Name)
+		return "The data of PV " + pv.Name + " stays, since its reclaim policy is Retain."
 	}
-	return f.detail("When the last pod and the claim go, the data of PV %s is deleted, unless its class has keepDeleted.", pv.Name).
-		fix(kubectl.Run("To save the data, set Retain now, before any pod is stopped:",
-			"patch", "pv", "-p", kubectl.JSON(kubectl.At("spec.persistentVolumeReclaimPolicy", v1.PersistentVolumeReclaimRetain))).For(pv.Name))
+	return "When the last pod and the claim go, the data of PV " + pv.Name + " is deleted, unless its class has keepDeleted."
+}
+
+func saveData(f Finding, pv *v1.PersistentVolume) Finding {
+	f = f.detail("%s", fateOfData(pv))
+	if pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRetain {
+		return f
+	}
+	return f.fix(kubectl.Run("To save the data, set Retain now, before any pod is stopped:",
+		"patch", "pv", "-p", kubectl.JSON(kubectl.At("spec.persistentVolumeReclaimPolicy", v1.PersistentVolumeReclaimRetain))).For(pv.Name))
 }
 
 func volumeTerminating(w *world, pv *v1.PersistentVolume) []Finding {

@@ -8,6 +8,8 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/utils/ptr"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/view"
 )
@@ -21,11 +23,29 @@ func missingClaim(w *world, p podFit) []Finding {
 		if source == nil || !w.Saw(view.Claims) || w.claim(p.pod.Namespace, source.ClaimName) != nil {
 			continue
 		}
+		if pv := w.volumeLeftBy(p.pod.Namespace, source.ClaimName); pv != nil {
+			found = append(found, problem(MissingClaim, "The pod's claim was deleted, and its data is still there.").
+				detail("PV %s has the data of claim %s.", pv.Name, source.ClaimName).
+				fix(kubectl.Run("A new claim would be empty. To get the claim back with its data:", "anynode", "undelete", "-n", p.pod.Namespace).For(source.ClaimName)))
+			continue
+		}
 		found = append(found, problem(MissingClaim, "The pod names a claim that does not exist.").
 			detail("Namespace %s has no claim %s.", p.pod.Namespace, source.ClaimName).
 			fix(kubectl.Run("Create the claim, or correct claimName. These exist:", "get", "pvc", "-n", p.pod.Namespace)))
 	}
 	return found
+}
+
+// volumeLeftBy returns a PV of a deleted claim that undelete can give back, now or once its move is undone, or nil.
+func (w *world) volumeLeftBy(namespace, claim string) *v1.PersistentVolume {
+	for _, pv := range pointers(w.Volumes) {
+		ref := pv.Spec.ClaimRef
+		wasItsClaim := ref != nil && ref.UID != "" && ref.Namespace == namespace && ref.Name == claim
+		if wasItsClaim && volume.PathOf(pv) != "" && (kept.CheckSafe(pv) == nil || volume.IsParked(pv)) {
+			return pv
+		}
+	}
+	return nil
 }
 
 // claimNotOwned is for an ephemeral volume whose claim's name is taken.

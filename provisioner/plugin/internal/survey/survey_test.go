@@ -3,6 +3,7 @@ package survey
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -202,5 +203,29 @@ func TestNoteOnAVolumeNamesItsClaim(t *testing.T) {
 	AddUsage(volumes, scans)
 	if note := volumes[0].Detail; !strings.Contains(note, "claim shop/data") {
 		t.Errorf("the note is %q", note)
+	}
+}
+
+func TestVolumeSaysWhatHoldsIt(t *testing.T) {
+	exchange := func(snapshot string) map[string]string {
+		request := `{"id":"abcdefghij","pairs":[{"volume":"v","spare":"w","snapshot":"` + snapshot + `"}]}`
+		return map[string]string{names.Moving: "abcdefghij", names.Exchange: request}
+	}
+	for want, c := range map[string]struct {
+		phase       v1.PersistentVolumePhase
+		annotations map[string]string
+	}{
+		"RollingBack": {v1.VolumeBound, exchange("s")},
+		"Undeleting":  {v1.VolumeBound, exchange("")},
+		"DeleteHeld":  {v1.VolumeReleased, map[string]string{names.KeepDeleted: "undecided"}},
+		"Released":    {v1.VolumeReleased, nil},
+	} {
+		s, _ := scanOneNode(t, answer{})
+		pv := s.view.AllVolumes()[0]
+		pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = c.phase, v1.PersistentVolumeReclaimDelete
+		maps.Copy(pv.Annotations, c.annotations)
+		if v := s.Volumes("")[0]; v.Status != want || v.Problem != (want == "DeleteHeld") || v.Problem == (v.Detail == "") {
+			t.Errorf("want %s, got %+v", want, v)
+		}
 	}
 }

@@ -16,12 +16,10 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/share"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
 )
-
-// moving is the status of a volume that is being moved.
-const moving = "Moving"
 
 // Volume is a PV that anynode made, or has taken over.
 type Volume struct {
@@ -46,12 +44,14 @@ type Volume struct {
 	recorded *task.Location
 	// host is the node on which it is measured.
 	host string
+	// hasJob says that a move, a rollback or an undelete holds it.
+	hasJob bool
 }
 
 // Volumes returns the volumes of a namespace's claims, or all for "". Later scans look at each of their shares from one node, and at no other share.
 func (s *Survey) Volumes(namespace string) []Volume {
 	s.SkipShares()
-	rows, released := []Volume{}, s.countReleased()
+	rows, released, exchanges := []Volume{}, s.countReleased(), s.exchangeStatuses()
 	for _, pv := range s.view.AllVolumes() {
 		if volume.PathOf(pv) == "" {
 			continue
@@ -61,7 +61,7 @@ func (s *Survey) Volumes(namespace string) []Volume {
 		if !inScope || !s.isOurs(pv) {
 			continue
 		}
-		rows = append(rows, s.volume(pv, ref, released))
+		rows = append(rows, s.volume(pv, ref, released, exchanges))
 	}
 	slices.SortFunc(rows, func(a, b Volume) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim), cmp.Compare(a.Volume, b.Volume))
@@ -73,22 +73,24 @@ func (s *Survey) isOurs(pv *v1.PersistentVolume) bool {
 	return volume.IsNative(pv) || s.Install.Serves(pv.Annotations[storagehelpers.AnnDynamicallyProvisioned])
 }
 
-func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference, released releasedCounts) Volume {
+func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference, released releasedCounts, exchanges map[string]string) Volume {
 	read, err := volume.Read(pv)
 	row := Volume{
 		Namespace: claim.Namespace, Claim: claim.Name, Volume: pv.Name, Class: pv.Spec.StorageClassName, Path: volume.PathOf(pv), BasePath: read.Base,
 		Bytes: pv.Spec.Capacity.Storage().Value(), ReclaimPolicy: pv.Spec.PersistentVolumeReclaimPolicy, Verdict: fine(string(pv.Status.Phase)),
 	}
-	switch {
+	switch held := s.whyDeleteIsHeld(pv); {
 	case kept.Waits(pv):
 		row.KeptUntil, row.Status = pv.Annotations[names.KeptUntil], "Kept"
 		row.Detail = fmt.Sprintf("claim %s is kept until %s; to get it back, run: kubectl anynode undelete %s -n %s",
 			row.claimName(), row.KeptUntil, released.undeleteOperand(pv), row.Namespace)
+	case held != nil:
+		row.mark("DeleteHeld", "the data of claim %s stays, since it is not known how long to keep it: %v", row.claimName(), held)
 	case pv.Status.Phase == v1.VolumeFailed:
 		row.Problem = true
 	case volume.IsMoving(pv):
 		// A move replaces the PV and renames its directory, so neither of these is a fault.
-		row.Status = moving
+		row.Status, row.hasJob = cmp.Or(exchanges[pv.Annotations[names.Moving]], "Moving"), true
 	case pv.Status.Phase == v1.VolumeBound && pv.DeletionTimestamp != nil:
 		row.mark("Terminating", "the PV of claim %s is deleted, and goes when the claim does; see: kubectl anynode explain pvc/%s -n %s",
 			row.claimName(), row.Claim, row.Namespace)
@@ -110,6 +112,31 @@ func (s *Survey) volume(pv *v1.PersistentVolume, claim *v1.ObjectReference, rele
 		row.Verdict = faulty("Unreadable", "PV %s, of claim %s: %v", pv.Name, row.claimName(), err).withState(err.Error())
 	}
 	return row
+}
+
+// whyDeleteIsHeld returns what is wrong with the keepDeleted of a PV that would otherwise be deleted now.
+func (s *Survey) whyDeleteIsHeld(pv *v1.PersistentVolume) error {
+	isReleased := pv.Status.Phase == v1.VolumeReleased || pv.Status.Phase == v1.VolumeFailed
+	if !isReleased || pv.Spec.PersistentVolumeReclaimPolicy != v1.PersistentVolumeReclaimDelete || kept.HasBegun(pv) {
+		return nil
+	}
+	_, err := kept.Period(pv, s.view.Class(pv.Spec.StorageClassName))
+	return err
+}
+
+// exchangeStatuses has the status for the volumes of each rollback and undelete, by the job's id.
+func (s *Survey) exchangeStatuses() map[string]string {
+	statuses := map[string]string{}
+	for _, pv := range s.view.AllVolumes() {
+		switch request, _ := exchange.RequestOf(pv); {
+		case request == nil:
+		case request.Pairs[0].Snapshot != "":
+			statuses[request.ID] = "RollingBack"
+		default:
+			statuses[request.ID] = "Undeleting"
+		}
+	}
+	return statuses
 }
 
 func (v *Volume) claimName() string { return v.Namespace + "/" + v.Claim }
@@ -192,7 +219,7 @@ func (v *Volume) measure(scan Scan) {
 		v.Verdict = ofFault(fault).withState(v.State)
 	case fault != nil:
 		v.Verdict = ofFault(fault).withState("Missing: " + ofFault(fault).Detail)
-	case !isThere && v.State == string(v1.VolumeBound) && v.Status != moving:
+	case !isThere && v.State == string(v1.VolumeBound) && !v.hasJob:
 		v.Verdict = faulty("Missing", "%s, the directory of claim %s, is not on the disk", v.Path, claim).withState("Missing: its directory is not on the disk")
 	case found.Used > v.Bytes && !found.Quota:
 		v.mark("OverSize", "claim %s holds %s more than the %s that it asks for, and no quota stops it from filling the disk; ask for more, or remove data",
