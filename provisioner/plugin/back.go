@@ -60,7 +60,7 @@ func (s *session) showReturn(world *move.World, job move.Job) {
 	for _, v := range job.Volumes {
 		s.Line(console.Plain, "  Claim %s/%s returns to its old copy in %s.", job.Namespace, v.Claim, path.Join(v.Source.Base, v.Source.Dir))
 	}
-	s.Line(console.Plain, "  Their pods are evicted, and start again there.")
+	s.Line(console.Plain, "  Any pod that uses them is evicted, and starts again there.")
 	if from := world.Node(job.From); from.Spec.Unschedulable || move.IsEvacuating(from) {
 		s.Line(console.Bad, "  They cannot start while node %s is cordoned.", job.From)
 	}

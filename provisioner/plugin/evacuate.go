@@ -102,7 +102,7 @@ func (s *session) showMarks(e moving.Evacuation) {
 	case e.Node.Spec.Unschedulable:
 		s.Line(console.Plain, "Node %s stays cordoned, and gets the taint %s.", e.Node.Name, names.EvacuateTaint)
 	default:
-		s.Line(console.Plain, "Node %s is cordoned, and gets the taint %s.", e.Node.Name, names.EvacuateTaint)
+		s.Line(console.Plain, "Node %s will be cordoned, and gets the taint %s.", e.Node.Name, names.EvacuateTaint)
 	}
 }
 

@@ -81,7 +81,9 @@ func (s *session) followUntilEnded(ctx context.Context, watch *moving.Watch, wan
 			}
 		}
 		for _, e := range active {
-			rows = append(rows, moving.MoveRow(e))
+			if row := moving.MoveRow(e); wantMoved || !row.IsBeforeCommit() {
+				rows = append(rows, row)
+			}
 		}
 		return rows, len(watch.Open) == 0, err
 	})

@@ -113,6 +113,9 @@ func (s *session) move(command *cobra.Command, claims []string, to, toPath strin
 		return fmt.Errorf("%w\nNothing was changed", err)
 	}
 	s.showPlan(plan)
+	if cluster.Install.Snapshots {
+		s.Line(console.Plain, "Snapshots of these claims, if there are any, stay where they are.")
+	}
 	watch, err := s.order(command, cluster, orders, plan)
 	if watch == nil {
 		return err
@@ -174,6 +177,10 @@ func (s *session) showPlan(plan moving.Plan) {
 }
 
 func (s *session) showStep(step moving.Step) {
+	if step.UnderWay != nil {
+		s.Line(console.Plain, "The move of %s from node %s to node %s is under way already.", step.UnderWay, step.UnderWay.From, step.UnderWay.To)
+		return
+	}
 	if step.To.Name == step.From.Name {
 		s.Line(console.Plain, "To another drive of node %s:", step.From.Name)
 	} else {
@@ -202,6 +209,9 @@ func (s *session) showStep(step moving.Step) {
 func describePause(step moving.Step) string {
 	least, most := move.PauseToRead(0), move.PauseToRead(step.Capacity())
 	expected := "Expect a pause of about " + duration.HumanDuration(least)
+	if least > step.MaxPause {
+		return fmt.Sprintf("%s at least, which passes %s. The move is likely to fail, and then stops no pod; raise --max-pause.", expected, period.Format(step.MaxPause))
+	}
 	if most > 2*least {
 		expected += fmt.Sprintf(", or up to %s if all of %s is in files that change", duration.HumanDuration(most), console.Bytes(step.Capacity()))
 	}

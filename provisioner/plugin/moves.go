@@ -52,7 +52,7 @@ func (s *session) showMoves(rows []moving.Row) error {
 		{Title: "LEFT", Cell: func(r row) string { return when(r.Progress.Left() > 0, duration.HumanDuration(r.Progress.Left())) }},
 		{Title: "PAUSE", Cell: row.ExpectedPause},
 		{Title: "FOR", Cell: func(r row) string { return duration.HumanDuration(max(time.Since(r.Since), 0)) }},
-		{Title: "PHASE", Cell: func(r row) string { return string(r.Phase) }},
+		{Title: "PHASE", Cell: row.ShownPhase},
 		{Note: true, Cell: func(r row) string {
 			return when(r.Cause != "" || r.Reason != "" || !r.RemoveAt.IsZero(), r.Subject()+": "+r.Doing())
 		}},

@@ -58,6 +58,8 @@ type Step struct {
 	// Blocked says why a pod cannot be evicted now. The move then waits.
 	Blocked  error
 	MaxPause time.Duration
+	// UnderWay is the move that has begun on these claims and chosen its node, or nil.
+	UnderWay *move.Job
 }
 
 // Capacity is the size of the step's claims together.
@@ -110,12 +112,26 @@ func (c *Cluster) Plan(ctx context.Context, world *move.World, orders []Order) (
 			plan.Refusals = append(plan.Refusals, fmt.Errorf("cannot move claim %s: %w", o.Claim, err))
 			continue
 		}
+		if step.UnderWay = underWay(entries, o.PV.Name); step.UnderWay != nil {
+			step.To = cmp.Or(world.Node(step.UnderWay.To), step.To)
+		}
 		for _, m := range step.Members {
 			world.Expect(step.To.Name, m.Claim.Namespace, m.Claim.Name)
 		}
 		plan.Steps = append(plan.Steps, step)
 	}
 	return plan, nil
+}
+
+// underWay returns the move that is taking the PV to a node, or nil.
+func underWay(entries []move.Entry, pv string) *move.Job {
+	for _, e := range entries {
+		isGoingAhead := !move.IsOver(e.Phase) && e.Phase != move.Undoing && e.Phase != move.Returning
+		if isGoingAhead && e.Job.To != "" && e.Job.Has(pv) {
+			return &e.Job
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) step(ctx context.Context, world *move.World, o Order) (Step, error) {

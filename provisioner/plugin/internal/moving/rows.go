@@ -36,6 +36,8 @@ type Row struct {
 	// Reason says why a move was undone, and Failed that nobody had cancelled it.
 	Reason string `json:"reason,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
+	// WentBack says that the move ended on its old copy because an admin asked for that.
+	WentBack bool `json:"wentBack,omitempty"`
 }
 
 // MoveRow shows a move.
@@ -44,6 +46,7 @@ func MoveRow(e move.Entry) Row {
 		ID: e.ID, Kind: "move", Namespace: e.Job.Namespace, Claims: e.Job.Claims(), From: e.Job.From, To: e.Job.To,
 		Status: e.Status, RemoveAt: e.Job.RemoveAt, Reason: e.Job.Reason, Failed: e.Job.Failed,
 		ExpectedPauseSeconds: e.Job.ExpectedPause.Round(100 * time.Millisecond).Seconds(), AwaitsPods: e.Phase == move.Moved && e.Job.AwaitsPods,
+		WentBack: e.Phase == move.Undone && e.Job.Return.Asked && e.Job.Return.Committed,
 	}
 }
 
@@ -100,6 +103,19 @@ func (r Row) ExpectedPause() string {
 	return duration.HumanDuration(time.Duration(math.Round(r.ExpectedPauseSeconds)) * time.Second)
 }
 
+// IsBeforeCommit says whether the job is in a phase that a cancel ends, so that its progress is no news after one.
+func (r Row) IsBeforeCommit() bool {
+	return slices.Contains([]journal.Phase{move.Checking, move.Copying, move.Stopping, move.Finishing}, r.Phase)
+}
+
+// ShownPhase tells a return that was asked for from a move that failed.
+func (r Row) ShownPhase() string {
+	if r.WentBack {
+		return "WentBack"
+	}
+	return string(r.Phase)
+}
+
 // Subject names the claims.
 func (r Row) Subject() string { return r.Namespace + "/" + strings.Join(r.Claims, ", ") }
 
@@ -121,6 +137,8 @@ func (r Row) Doing() string {
 	switch {
 	case r.Cause != "":
 		return "waiting: " + r.Cause
+	case r.WentBack:
+		return "back on the old copy, as was asked"
 	case r.Reason != "":
 		return activity + ", since " + r.Reason
 	case r.Phase == move.Copying:
