@@ -23,7 +23,7 @@ TOOLS := e2e/cluster/tools
 USUAL_TOOLS := engine kind kubectl helm helm3 promtool golangci-lint shellcheck actionlint
 
 .PHONY: help demo build programs image-tool image push dist release generate test test-root test-alerts test-helm3 vet lint tools e2e-tools cluster cluster-down deploy
-.PHONY: test-compat e2e e2e-slow e2e-minio e2e-operators e2e-release e2e-upgrade e2e-versions e2e-quota faults model race race-build bench bench-files bench-moves bench-scale bench-snapshots
+.PHONY: conformance test-compat e2e e2e-slow e2e-minio e2e-operators e2e-release e2e-upgrade e2e-versions e2e-quota faults model race race-build bench bench-files bench-moves bench-scale bench-snapshots
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -156,6 +156,17 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 
 e2e-operators: deploy ## Run real operators and backup tools on the kind cluster (RUN=regexp)
 	$(ENV) go test -tags e2e,operators -count=1 -timeout 120m -v -run '$(value RUN)' ./e2e/operators
+
+# These compile much of Kubernetes, so `make lint` leaves the module out, and nothing in it is optimized.
+IN_CONFORMANCE := $(ENV) cd e2e/conformance && export GOFLAGS="$$GOFLAGS '-gcflags=all=-N -l -dwarf=false'" &&
+
+conformance: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
+conformance: deploy ## Run Kubernetes' own storage suites on the kind cluster, and lint their module (RUN=regexp)
+	@$(TOOLS) golangci-lint
+	$(IN_CONFORMANCE) go build -o ../../bin/conformance/ ./agnhost tool && go test -c -o ../../bin/conformance/ .
+	e2e/conformance/run together --procs $(PARALLEL) --focus '$(value RUN)'
+	e2e/conformance/run alone --focus '$(value RUN)'
+	$(IN_CONFORMANCE) go mod tidy -diff && go vet ./... && golangci-lint run
 
 e2e-release: deploy ## Install from a release's packages, from its registry and from a clone, on the kind cluster
 	@$(TOOLS) registry
