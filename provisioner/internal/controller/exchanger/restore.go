@@ -118,6 +118,7 @@ func (j *job) reserve(ctx context.Context, i int) error {
 	} else if err != nil {
 		return err
 	}
+	j.EndWait(ctx)
 	return j.Update(ctx, func(e *journal.Entry[plan]) {
 		t := &e.Job.Trades[i]
 		t.Restore.Copy, t.Spare.Directory = copies[0], task.Held{Location: *copies[0].Target, Attempt: j.attempt()}
@@ -128,6 +129,8 @@ func (j *job) copySnapshot(ctx context.Context, i int) error {
 	if j.Entry().Job.Trades[i].Restore == nil {
 		return nil
 	}
+	// The helpers that were waited for have all answered by now.
+	j.EndWait(ctx)
 	_, err := j.fill.Copy(ctx, j.work(ctx, i), fill.Pass{Final: true})
 	return err
 }

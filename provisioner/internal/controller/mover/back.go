@@ -34,6 +34,7 @@ func (j *job) isAskedBack() bool {
 }
 
 // goBackAsAsked answers the request in either case: the move is Returning, or the request is gone and the journal says why.
+// While a helper is slow there is no answer yet, and the request stays.
 func (j *job) goBackAsAsked(ctx context.Context) error {
 	if isAsked, err := j.isAskedBackLive(ctx); !isAsked {
 		loop.Sleep(ctx, loop.LookEvery)
@@ -42,8 +43,10 @@ func (j *job) goBackAsAsked(ctx context.Context) error {
 	refusal := j.prepareReturn(ctx)
 	if refusal == nil {
 		return j.enterReturning(ctx, true, "it was asked to go back", false, move.RetryLater)
+	} else if switcher.IsPending(refusal) {
+		return refusal
 	}
-	if err := j.Update(ctx, func(e *move.Entry) { e.Job.Return.Abandoned = refusal.Error() }); err != nil {
+	if err := j.Update(ctx, func(e *move.Entry) { e.Job.Return.Abandoned, e.Cause = refusal.Error(), "" }); err != nil {
 		return err
 	}
 	j.tell(v1.EventTypeWarning, names.ReasonMoveIgnored, "The move cannot go back to the old copy: %v", refusal)
@@ -90,7 +93,9 @@ func (j *job) goBackIfStranded(ctx context.Context, pods []v1.Pod) (goesBack boo
 		}
 		next = move.RetryElsewhere
 	}
-	if err := j.prepareReturn(ctx); err != nil {
+	if err := j.prepareReturn(ctx); switcher.IsPending(err) {
+		return false, err
+	} else if err != nil {
 		return false, fmt.Errorf("%s, and the move cannot go back: %w", reason, err)
 	}
 	return true, j.enterReturning(ctx, false, reason, true, next)
@@ -131,7 +136,9 @@ func (j *job) prepareReturn(ctx context.Context) error {
 		return err
 	}
 	// A fence can be repeated, and succeeds only if the disk still has the directory.
-	if err := j.switchOf().Fence(ctx); err != nil {
+	if err := j.switchOf().Fence(ctx); switcher.IsPending(err) {
+		return fmt.Errorf("the old copy is checked before the move goes back: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("the old copy is in doubt: %w", err)
 	}
 	if err := j.checkTargetCanBeLeft(ctx); err != nil {

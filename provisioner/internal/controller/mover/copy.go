@@ -151,6 +151,7 @@ func (j *job) reserveAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	j.EndWait(ctx)
 	return j.Update(ctx, func(e *move.Entry) {
 		for i, reserved := range copies {
 			e.Job.Volumes[i].Copy = reserved
@@ -169,6 +170,7 @@ func (j *job) catchUp(ctx context.Context, hasPods bool) error {
 			return err
 		}
 		latest := rehearsalOf(sent, time.Since(start), j.fill.BytesPerSecond)
+		j.EndWait(ctx)
 		limit, _ := j.maxPause() // It is checked again before any pod stops.
 		goesOn = hasPods && latest.callsForAnother(before, limit)
 		// The first pass reads everything, so it says little about the last if there is to be another.

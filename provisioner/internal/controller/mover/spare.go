@@ -43,7 +43,9 @@ func (j *job) checkSpare(ctx context.Context, v move.Volume) error {
 
 // confirmNewCopy repeats the commit, which succeeds only if the disk still has the volume's record and its directory.
 func (j *job) confirmNewCopy(ctx context.Context, v move.Volume) error {
-	if err := j.fill.Commit(ctx, j.copies(ctx, v)); err != nil {
+	if err := j.fill.Commit(ctx, j.copies(ctx, v)); switcher.IsPending(err) {
+		return fmt.Errorf("the new copy is checked before the old one is removed: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("the old copy on node %s is kept, since the new one is in doubt: %w", j.Entry().Job.From, err)
 	}
 	return nil

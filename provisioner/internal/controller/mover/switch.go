@@ -39,7 +39,11 @@ func (j *job) switchOver(ctx context.Context) error {
 		return err
 	}
 	uncommitted := err != nil
-	err = j.enter(ctx, move.Moved, func(job *move.Job) { job.RemoveAt, job.Uncommitted = time.Now().Add(j.mover.GracePeriod), uncommitted })
+	err = j.enter(ctx, move.Moved, func(job *move.Job) {
+		job.RemoveAt, job.Uncommitted = time.Now().Add(j.mover.GracePeriod), uncommitted
+		// The estimate has served, and the list of moves shows what the pause was.
+		job.ExpectedPause = pause
+	})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package switcher
 
 import (
+	"errors"
 	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -15,6 +16,7 @@ type Failures struct{ since time.Time }
 
 // CallForUndo is told how each try ended. It holds once errors have persisted, and at once for a target that cannot take the copy.
 // A mount that is left is no such error: undoing would let a new pod write beside the old one.
+// Nor does a helper that is only slow decide anything: if it never starts, that is an error of its own.
 func (f *Failures) CallForUndo(err error) bool {
 	switch {
 	case err == nil || dispatch.HasCause(err, task.StillMounted):
@@ -25,5 +27,8 @@ func (f *Failures) CallForUndo(err error) bool {
 	case f.since.IsZero():
 		f.since = time.Now()
 	}
-	return time.Since(f.since) > errorPatience
+	return time.Since(f.since) > errorPatience && !IsPending(err)
 }
+
+// IsPending says whether err tells only of a helper that has yet to answer, and that the next try rejoins.
+func IsPending(err error) bool { return errors.As(err, new(*dispatch.PendingError)) }

@@ -77,6 +77,13 @@ func (j *Job[T]) WaitFor(ctx context.Context, eventType, cause string) {
 	j.worker.TellWaiting(eventType, cause)
 }
 
+// EndWait takes back the cause, if there is one. Entering a phase does that too, so it is for work that succeeds within a phase.
+func (j *Job[T]) EndWait(ctx context.Context) {
+	if j.Entry().Cause != "" {
+		j.WaitFor(ctx, v1.EventTypeNormal, "")
+	}
+}
+
 // ShowProgress stores how far a copy is, or else what it is waiting for.
 func (j *Job[T]) ShowProgress(ctx context.Context, progress journal.Progress, waiting string) {
 	switch e := j.Entry(); {
@@ -85,9 +92,7 @@ func (j *Job[T]) ShowProgress(ctx context.Context, progress journal.Progress, wa
 	case progress.Done == 0 || progress == e.Progress:
 		j.checkJournal(ctx)
 	default:
-		if e.Cause != "" {
-			j.WaitFor(ctx, v1.EventTypeNormal, "")
-		}
+		j.EndWait(ctx)
 		_ = j.Update(ctx, func(e *journal.Entry[T]) { e.Progress = progress })
 	}
 }
