@@ -25,6 +25,7 @@ END;`
 // pgbench logs a transaction once the server has acknowledged it.
 const runLoad = `
 cd "$1"
+rm -f ended
 while [[ -e running ]]; do
   run=$(date +%s%3N)
   pgbench -n -f transaction -s "$2" -R "$3" -D run="$run" -c 2 -T 3 -l --log-prefix="log.$run" || sleep 0.2

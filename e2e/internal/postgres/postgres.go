@@ -44,6 +44,8 @@ type Server struct {
 	harness.Workload
 	s       *harness.Scenario
 	address string
+	// connectSeconds bounds each client's wait for a connection.
+	connectSeconds int
 }
 
 // Start deploys a server with the volume Data, or Data and WAL, and waits until it answers.
@@ -58,10 +60,23 @@ func Start(s *harness.Scenario, w harness.Workload) *Server {
 	}, metav1.CreateOptions{})
 	s.Must(err)
 	s.Deploy(w)
-	server := &Server{Workload: w, s: s, address: service.Spec.ClusterIP}
+	server := &Server{Workload: w, s: s, address: service.Spec.ClusterIP, connectSeconds: 2}
 	server.AwaitReady()
 	return server
 }
+
+// Connect waits until a server that something else runs lets the user postgres in. Loads of one name add up what was acknowledged.
+func Connect(s *harness.Scenario, name, address string) *Server {
+	s.T.Helper()
+	connecting.Do(func() { install(s) })
+	// Such a server uses TLS, which is slow on a busy machine.
+	server := &Server{Workload: harness.Workload{Name: name}, s: s, address: address, connectSeconds: 20}
+	server.AwaitReady()
+	return server
+}
+
+// connecting saves each further Connect a look at every node, of which one may be down by then.
+var connecting sync.Once
 
 var installing sync.Mutex
 
@@ -97,7 +112,7 @@ func mountPrograms(pod *corev1.Pod) {
 
 // TryClient runs a bash script in which psql, pgbench and the other client programs reach the server.
 func (db *Server) TryClient(script string, args ...string) (string, error) {
-	settings := fmt.Sprintf("export PATH=%s/bin:$PATH PGHOST=%s PGUSER=postgres PGCONNECT_TIMEOUT=2\n", programs, db.address)
+	settings := fmt.Sprintf("export PATH=%s/bin:$PATH PGHOST=%s PGUSER=postgres PGCONNECT_TIMEOUT=%d\n", programs, db.address, db.connectSeconds)
 	return db.s.TrySh(clientNode, settings+script, args...)
 }
 
