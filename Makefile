@@ -155,6 +155,7 @@ e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven
 	  go test -tags e2e,minio -count=1 -timeout 30m -v ./e2e/minio
 
 e2e-operators: deploy ## Run real operators and backup tools on the kind cluster (RUN=regexp)
+	@$(TOOLS) velero
 	$(ENV) go test -tags e2e,operators -count=1 -timeout 120m -v -run '$(value RUN)' ./e2e/operators
 
 # These compile much of Kubernetes, so `make lint` leaves the module out, and nothing in it is optimized.
