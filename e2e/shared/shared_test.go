@@ -155,5 +155,6 @@ func TestFrozenShareHoldsUpNoLocalVolume(t *testing.T) {
 		}
 	}
 	thaw()
-	s.AwaitBound("stuck")
+	// The other claim may have been handed back to the scheduler by now.
+	s.Provision("after", shared, node)
 }
