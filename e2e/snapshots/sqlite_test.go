@@ -23,7 +23,7 @@ while :; do
   echo "begin; update accounts set balance = balance - $n where id = $((n*7919 % 10000));
     update accounts set balance = balance + $n where id = $((n*104729 % 10000)); insert into transfers values ($n); commit;"
   usleep 2000
-done | sqlite3 -bail -cmd '.timeout 60000' -cmd 'pragma wal_autocheckpoint=50' /data/bank.db`
+done | sqlite3 -cmd '.timeout 60000' -cmd 'pragma wal_autocheckpoint=50' -cmd '.bail on' /data/bank.db`
 
 // auditBank prints "ok", the sum of the balances, the number of transfers that are missing, and the number that are there.
 const auditBank = `"$1/sqlite/bin/sqlite3" -cmd '.timeout 60000' "$2/bank.db" "select (select * from pragma_integrity_check) || ' ' ||
