@@ -144,7 +144,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	}
 	c.taker = taker
 
-	clones, err := c.addSweeperAndCloner(ctx)
+	clones, err := c.addSweeperAndCloner()
 	if err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	return errors.Join(c.add(handlers.Keeper, err), c.add(c.library, c.library.Connect(handlers)))
 }
 
-func (c *controllers) addSweeperAndCloner(ctx context.Context) (clones *clone.Cloner, err error) {
+func (c *controllers) addSweeperAndCloner() (clones *clone.Cloner, err error) {
 	c.jobs = &jobs.Host{Transfers: c.transfers}
 	c.sweeper, err = orphan.NewSweeper(c.inventories, c.dispatcher, c.events, c.jobs.Lasts)
 	if err := c.add(c.sweeper, err); err != nil {

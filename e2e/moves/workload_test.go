@@ -95,8 +95,8 @@ func TestJobWithoutRetriesIsLeftToFinish(t *testing.T) {
 	s.Must(jobs.Delete(s.Ctx, "once", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 }
 
-// startReplicas returns a StatefulSet whose two replicas are ready on source and on the second node.
-func startReplicas(s *harness.Scenario, second string, edits ...harness.PodEdit) harness.Workload {
+// startReplicas makes the StatefulSet db, whose two replicas are ready on source and on the second node.
+func startReplicas(s *harness.Scenario, second string, edits ...harness.PodEdit) {
 	s.T.Helper()
 	w := harness.Workload{Name: "db", Script: idle, Volumes: args("data"), Class: s.Class(), Edits: append(edits, s.ScheduleTo(source, target))}
 	s.Provision("data-db-0", w.Class, source)
@@ -104,7 +104,6 @@ func startReplicas(s *harness.Scenario, second string, edits ...harness.PodEdit)
 	s.Deploy(w)
 	s.Run("kubectl", "-n", s.Namespace, "scale", "statefulset", w.Name, "--replicas=2")
 	s.Await("both replicas to be ready", func() error { return awaitReadyReplicas(s, 2) })
-	return w
 }
 
 func awaitReadyReplicas(s *harness.Scenario, want int32) error {

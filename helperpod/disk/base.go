@@ -96,7 +96,7 @@ func (n *node) locate(l *task.Location) (*base, error) {
 
 // checkNotMisplaced says where the disk is, if another base path of the request has it and b does not. The node must be locked.
 func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
-	if b.err != nil || b.is(disk) {
+	if hasAnother := b.err == nil && !b.is(disk); !hasAnother {
 		return nil
 	}
 	for _, other := range n.bases {

@@ -23,7 +23,7 @@ type Thaw struct {
 }
 
 const (
-	// WatchdogFlag, before a request, has the helper's program act as the watchdog of that request's pause.
+	// WatchdogFlag goes before a request, and has the helper's program act as the watchdog of that request's pause.
 	WatchdogFlag = "--watchdog"
 	// NodeCgroupPath is where a helper finds the node's cgroups.
 	NodeCgroupPath = "/node-cgroup"

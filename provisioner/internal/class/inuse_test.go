@@ -12,7 +12,7 @@ import (
 func TestSnapshotClassIsReadAsPeopleTypeIt(t *testing.T) {
 	for want, typed := range map[class.InUse]map[string]string{
 		{Mode: task.PauseWriters, MaxPause: 5 * time.Second, Deadline: 10 * time.Minute}: {"whileInUse": ""},
-		{Mode: task.CopyAnyway, MaxPause: time.Second / 2, Deadline: time.Hour}:          {" WhileInUse": "Copy ", "maxpause": "0.5 s", "deadline": "1 hour"},
+		{Mode: task.CopyAnyway, MaxPause: time.Second / 2, Deadline: time.Hour}:          {" WhileInUse": "Copy ", "maxpause": "0.5 s", "deadline": "1 hour"}, //nolint:gocritic // People type such spaces.
 	} {
 		if got, err := class.ParseInUse(typed); got != want || err != nil {
 			t.Errorf("%v gives %+v (%v), want %+v", typed, got, err, want)

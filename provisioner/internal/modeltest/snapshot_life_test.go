@@ -73,7 +73,7 @@ func TestSnapshotIsTakenOfAClaimThatWentWhileNoControllerRan(t *testing.T) {
 func TestSnapshotWithAMisspeltClassKeepsTheVolumeUntilItIsDeleted(t *testing.T) {
 	inSnapshotWorld(t, func(w *snapshotWorld) {
 		source := w.addSource()
-		w.addSnapshot("last", "source", "defualt")
+		w.addSnapshot("last", "source", "anynod")
 		w.deleteClaim("source")
 		w.awaitEvent(source.Name, "[StillWanted]", time.Minute)
 		w.expectFile(w.dirOf(source), "original", "hello")

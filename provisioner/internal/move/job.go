@@ -74,7 +74,7 @@ type Job struct {
 	// Refused has the nodes whose disks turned the data down, each with its reason.
 	Refused map[string]string `json:"refused,omitempty"`
 
-	// ExpectedPause is what the latest pass says about the last one.
+	// ExpectedPause is what the latest pass says about the last one. Once the move is over, it is the pause that there was.
 	ExpectedPause time.Duration `json:"expectedPause,omitempty"`
 	// Workloads are those of the pods that are stopped, as Group.Workloads names them.
 	Workloads []string `json:"workloads,omitempty"`

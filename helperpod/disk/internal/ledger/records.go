@@ -74,7 +74,7 @@ func (l *Ledger) overwrite(rel string, data []byte) (done bool) {
 	if err != nil || len(data) > len(stored) {
 		return false
 	}
-	padded := append(data, bytes.Repeat([]byte{' '}, len(stored)-len(data))...)
+	padded := slices.Concat(data, bytes.Repeat([]byte{' '}, len(stored)-len(data)))
 	if bytes.Equal(padded, stored) {
 		return l.Sync() == nil
 	}

@@ -101,7 +101,7 @@ func (s *stream) beginFirstName(o *open, identity string, here *unix.Stat_t) (ha
 	}
 	o.Keep = false
 	areRegular := kindOf(here.Mode) == unix.S_IFREG && kindOf(o.Metadata.Mode) == unix.S_IFREG
-	if areRegular && max(uint64(here.Nlink), o.Names) <= manyNames {
+	if areRegular && max(uint64(here.Nlink), o.Names) <= manyNames { //nolint:unconvert // Nlink has 32 bits on arm64.
 		// Names that were one file at the last pass may be two by now, and only one of those can keep it.
 		err := remember(fmt.Sprintf("kept-%d", here.Ino))
 		if err != nil && !errors.Is(err, fs.ErrExist) {

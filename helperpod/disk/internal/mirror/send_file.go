@@ -75,7 +75,7 @@ func (w *worker) sendUnlessDir(ctx context.Context, parent *tree.Dir, name strin
 	defer file.close()
 	o := &outgoing{parent: parent, stat: &file.stat, open: open{Name: name, Size: file.stat.Size, Device: file.stat.Rdev}}
 	if file.stat.Nlink > 1 {
-		o.Links, o.Names = &tree.ID{Device: file.stat.Dev, Inode: file.stat.Ino}, uint64(file.stat.Nlink)
+		o.Links, o.Names = &tree.ID{Device: file.stat.Dev, Inode: file.stat.Ino}, uint64(file.stat.Nlink) //nolint:unconvert // Nlink has 32 bits on arm64.
 	}
 	switch kindOf(file.stat.Mode) {
 	case unix.S_IFDIR:

@@ -13,8 +13,8 @@ func TestBandwidthLimitIsNoPartOfTheExpectedPause(t *testing.T) {
 }
 
 func TestPassesGoOnWhileTheyShortenThePause(t *testing.T) {
-	pass := func(mebibytes int64, seconds time.Duration) rehearsal {
-		return rehearsal{mebibytes << 20, seconds * time.Second}
+	pass := func(mebibytes, seconds int64) rehearsal {
+		return rehearsal{mebibytes << 20, time.Duration(seconds) * time.Second}
 	}
 	for name, test := range map[string]struct {
 		before, latest rehearsal

@@ -54,7 +54,7 @@ type world struct {
 }
 
 func newWorld(s *view.View) *world {
-	objects := s.Lists.View()
+	objects := s.View()
 	w := &world{
 		View:      s,
 		objects:   objects,

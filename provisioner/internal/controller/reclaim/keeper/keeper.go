@@ -119,7 +119,8 @@ func (k *Keeper) expireWhenDue(ctx context.Context, pv *v1.PersistentVolume) err
 		k.loop.AddAfter(pv.Name, left)
 		return nil
 	}
-	if storageClass, err := k.cluster.Classes.Lister().Get(pv.Spec.StorageClassName); err == nil && class.CheckKeys(storageClass) != nil {
+	storageClass := k.cluster.Class(pv.Spec.StorageClassName)
+	if isUnreadable := storageClass != nil && class.CheckKeys(storageClass) != nil; isUnreadable {
 		return nil // The class's next change brings the PV here again.
 	}
 	// This fails if an undelete has changed the PV since the cache saw it.

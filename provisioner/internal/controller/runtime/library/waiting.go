@@ -38,14 +38,14 @@ func (e quietEvents) CreateWithEventNamespace(event *v1.Event) (*v1.Event, error
 	if isOfWaiting(event) {
 		return event, nil
 	}
-	return e.EventInterface.CreateWithEventNamespace(event)
+	return e.EventInterface.CreateWithEventNamespace(event) //nolint:staticcheck // This is the method that the recorder calls.
 }
 
 func (e quietEvents) PatchWithEventNamespace(event *v1.Event, data []byte) (*v1.Event, error) {
 	if isOfWaiting(event) {
 		return event, nil
 	}
-	return e.EventInterface.PatchWithEventNamespace(event, data)
+	return e.EventInterface.PatchWithEventNamespace(event, data) //nolint:staticcheck // This is the method that the recorder calls.
 }
 
 func isOfWaiting(event *v1.Event) bool {
