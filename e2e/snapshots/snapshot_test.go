@@ -138,7 +138,7 @@ func snapshotsFollowTheirClaimOffADrive(r rig) {
 	}
 	r.WriteFile(node, r.AwaitBound("data").Path+"/file", "new")
 	r.Delete(r.AwaitBound("deleted"))
-	r.Run("kubectl", "annotate", "storageclass", class, "parameters.anynode.io/paths="+r.Base)
+	r.Run("kubectl", "annotate", "storageclass", class, "parameters.anynode.io/paths="+r.LoopDisk(node, "new", "ext4", "128M").Path)
 
 	evacuate := []string{"evacuate", node, "--from-path", old, "--yes"}
 	r.ExpectPlugin(1, evacuate, "not safe", "of-deleted, which cannot follow claim deleted")
