@@ -23,7 +23,7 @@ TOOLS := e2e/cluster/tools
 USUAL_TOOLS := engine kind kubectl helm helm3 promtool golangci-lint shellcheck actionlint
 
 .PHONY: help demo build programs image-tool image push dist release generate test test-root test-alerts test-helm3 vet lint tools e2e-tools cluster cluster-down deploy
-.PHONY: conformance test-compat e2e e2e-slow e2e-minio e2e-operators e2e-release e2e-upgrade e2e-versions e2e-quota faults model race race-build bench bench-files bench-moves bench-scale bench-snapshots
+.PHONY: conformance test-compat e2e e2e-slow e2e-minio e2e-operators e2e-release e2e-upgrade e2e-versions e2e-quota e2e-nfs faults model race race-build bench bench-files bench-moves bench-scale bench-snapshots
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

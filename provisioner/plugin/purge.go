@@ -113,8 +113,8 @@ func (s *session) findRemoval(ctx context.Context, typed string) (removal, error
 	}
 	until, expires := kept.Until(pv)
 	return removal{
-		shown: fmt.Sprintf("This removes %s on the node with %s, for good.\nIt is PV %s, with earlier data of claim %s/%s%s.",
-			volume.PathOf(pv), volume.DescribeAffinity(pv.Spec.NodeAffinity), pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name,
+		shown: fmt.Sprintf("This removes %s on %s, for good.\nIt is PV %s, with earlier data of claim %s/%s%s.",
+			volume.PathOf(pv), describeHost(pv), pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name,
 			when(expires, ", and would be kept until "+until.Format(time.RFC3339))),
 		remove: func(ctx context.Context) error { return undelete.Purge(ctx, s.client, pv) },
 	}, exchange.CheckFree(pv, "")

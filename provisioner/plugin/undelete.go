@@ -155,10 +155,18 @@ func (s *session) planUndeletes(ctx context.Context, args []string) (plans []ask
 	return plans, nil
 }
 
+// describeHost says what a PV's path is on.
+func describeHost(pv *v1.PersistentVolume) string {
+	if volume.IsShared(pv) {
+		return "a shared filesystem"
+	}
+	return "the node with " + volume.DescribeAffinity(pv.Spec.NodeAffinity)
+}
+
 func (s *session) showUndelete(u undelete.Undelete) {
 	pv := u.Volume
-	s.Line(console.Plain, "Claim %s gets %sPV %s back (%s): %s on the node with %s.", cache.MetaObjectToName(u.Claim), when(u.IsExchange(), "the data of "),
-		pv.Name, pv.Spec.Capacity.Storage(), volume.PathOf(pv), volume.DescribeAffinity(pv.Spec.NodeAffinity))
+	s.Line(console.Plain, "Claim %s gets %sPV %s back (%s): %s on %s.", cache.MetaObjectToName(u.Claim), when(u.IsExchange(), "the data of "),
+		pv.Name, pv.Spec.Capacity.Storage(), volume.PathOf(pv), describeHost(pv))
 	switch {
 	case u.IsExchange():
 		s.Line(console.Plain, "  The claim that has this name now stays. Its present data is kept, until you remove it.")

@@ -48,6 +48,10 @@ func (w *World) Group(ctx context.Context, claim cache.ObjectName, to string) (*
 		return nil, fmt.Errorf("anynode did not make PV %s of claim %s, and has not replaced its provisioner; "+
 			"copy its directory into a new claim with: kubectl anynode import", pv.Name, claim.Name)
 	}
+	if volume.IsShared(pv) {
+		return nil, fmt.Errorf("claim %s is on a shared filesystem and belongs to no node, so it needs no move; "+
+			"to take its data elsewhere, use a pod that mounts both claims", claim.Name)
+	}
 	from, err := w.NodeOf(pv)
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell where the data of claim %s is: %w", claim.Name, err)

@@ -10,7 +10,7 @@ import (
 
 // ErrShared is why a shared volume is not copied, moved or given other data. All of these rest on what one node can see.
 var ErrShared = errors.New("the volume is on a shared filesystem and belongs to no node, so no node can prove that nothing writes to it; " +
-	"it needs no move, and to copy it, use the file server's snapshots or a pod that mounts both claims")
+	"to copy it, use the file server's snapshots or a pod that mounts both claims")
 
 // IsShared says whether anynode made the PV on a shared filesystem.
 func IsShared(pv *v1.PersistentVolume) bool {

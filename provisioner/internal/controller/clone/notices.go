@@ -15,7 +15,9 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
+	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
 // Notices tells a clone that waits for a pod that it is no copy yet. No provisioner is asked
@@ -55,9 +57,13 @@ func (n *Notices) tell(_ context.Context, name cache.ObjectName) error {
 		return nil
 	}
 	source := cache.NewObjectName(clone.Namespace, SourceName(clone))
-	if n.inventories.Cluster.Claim(source) == nil && n.inventories.Cluster.VolumeAt(source, clone.CreationTimestamp) == nil {
+	switch pv := n.inventories.Cluster.VolumeAt(source, clone.CreationTimestamp); {
+	case pv == nil && n.inventories.Cluster.Claim(source) == nil:
 		n.events.Eventf(clone, v1.EventTypeWarning, names.ReasonSourceGone, "Cannot clone claim %s: %v", source.Name, errSourceGone(clone))
-	} else {
+	case pv != nil && volume.IsShared(pv):
+		refusal := errcode.CloneSource.Errorf("cannot clone claim %s: %w", source.Name, volume.ErrShared)
+		n.events.Event(clone, v1.EventTypeWarning, names.ReasonProvisioningFailed, errcode.Labelled(refusal).Error())
+	default:
 		n.events.Eventf(clone, v1.EventTypeNormal, names.ReasonNothingCopied, "Nothing has been copied from claim %s yet: the copy is made "+
 			"when a pod first uses this claim. To save the data as it is now, take a VolumeSnapshot", source.Name)
 	}

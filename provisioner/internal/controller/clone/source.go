@@ -90,6 +90,9 @@ func findClaim(c *cluster.Cluster, claim *v1.PersistentVolumeClaim) (*Source, er
 	if !volume.IsNative(pv) {
 		return nil, errors.New("anynode did not make its volume; copy the data with a pod that mounts both claims")
 	}
+	if volume.IsShared(pv) {
+		return nil, volume.ErrShared
+	}
 	if err := checkFits(pv.Spec.Capacity.Storage(), claim); err != nil {
 		return nil, err
 	}

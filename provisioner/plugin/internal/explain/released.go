@@ -42,7 +42,7 @@ func deleteFailed(w *world, pv *v1.PersistentVolume) []Finding {
 	if found := w.underWay(pv, names.ReasonVolumeFailedDelete); found != nil {
 		return found
 	}
-	return w.recognize(w.latest(pv, names.ReasonVolumeFailedDelete))
+	return w.recognizeForVolume(w.latest(pv, names.ReasonVolumeFailedDelete))
 }
 
 func foreignDeleteStuck(w *world, pv *v1.PersistentVolume) []Finding {

@@ -72,7 +72,7 @@ func (w *world) resizeRefused(claim *v1.PersistentVolumeClaim, message string) [
 		f = problem(ResizeRefused, "The volume cannot grow, for the reason below.")
 		f.apart = message
 	default:
-		return w.recognize(message)
+		return w.recognizeForVolume(message)
 	}
 	f.Nodes = nodesIn(message)
 	return one(f.detail("%s", words))

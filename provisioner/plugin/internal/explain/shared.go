@@ -5,6 +5,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 )
@@ -35,6 +37,16 @@ func asksForManyNodes(claim *v1.PersistentVolumeClaim) bool {
 // isKeptOff holds if the pod's own spec or the scheduler rules the node out. A taint does not count, since a toleration would cure that.
 func (w *world) isKeptOff(p podFit, node *v1.Node) bool {
 	return !slices.Contains(p.selected, node) || volumeNodeRuledOut(w, p) != nil
+}
+
+// recognizeForVolume is recognize for a delete or a resize. On a share those try the PV's nodes in turn, so the message names only the last.
+func (w *world) recognizeForVolume(message string) []Finding {
+	codes, words := errcode.Read(message)
+	if !slices.Equal(codes, []errcode.Code{errcode.Code(task.NoShare)}) {
+		return w.recognize(message)
+	}
+	return one(problem(DiskNotMounted, "The volume is on a shared filesystem, and anynode has yet to find a node that has it mounted.").detail("%s", words).
+		fix(kubectl.Run("Mount the share on any one of the PV's nodes; anynode tries them in turn. This shows which have it:", "anynode", "check")))
 }
 
 // shareNotMounted is the finding for a shared volume whose directory the kubelet does not see.
