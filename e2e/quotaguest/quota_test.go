@@ -135,8 +135,8 @@ func TestCopiedVolumeDoesNotGrowButIsClonedAndDeleted(t *testing.T) {
 		location := d.create(d.order("pv", true))
 		check(d.T, os.Remove(d.base+"/ns/pv"), os.Mkdir(d.base+"/ns/pv", 0o755))
 		for _, bytes := range []int64{4 * mi, 5 * mi} {
-			if fault := d.fails(task.Task{Resize: &task.Resize{Location: *location, Bytes: bytes}}, task.NoQuota); !strings.Contains(fault.Remedy, "clone") {
-				d.Errorf("got %+v, which does not advise a clone", fault)
+			if fault := d.fails(task.Task{Resize: &task.Resize{Location: *location, Bytes: bytes}}, task.NoQuota); !strings.Contains(fault.Remedy, "kubectl anynode move") {
+				d.Errorf("got %+v, which does not advise a move", fault)
 			}
 		}
 		if bytes := d.do(task.Task{Scan: &task.Scan{Volumes: true}}).Volumes[0].Bytes; bytes != 4*mi {
