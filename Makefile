@@ -129,9 +129,10 @@ e2e-slow: deploy ## Run the scenarios, those that take minutes too (RUN=regexp)
 	$(ENV) go test -tags e2e -count=1 -p 1 -parallel $(PARALLEL) -timeout 120m -v -run '$(value RUN)' \
 	  $$(go list -tags e2e -f '{{if .XTestGoFiles}}{{.ImportPath}}{{end}}' ./e2e/...) -slow
 
-model: ## Run 10,000 random histories of the controller and the disk code
+model: ## Run 10,000 random histories of the controller and the disk code, and the model's cases under the race detector
 	for seed in $$(seq 1 500 10000); do go test ./provisioner/internal/modeltest -run RandomHistories -seed $$seed -histories 500; done
 	go test ./provisioner/internal/modeltest -timeout 2h -run 'Move|Exchange' -stride 1
+	$(RACE) ./provisioner/internal/modeltest -timeout 2h -skip '$(SWEEPS)|RandomHistories'
 
 # The packages that start goroutines, or whose callers do.
 RACY := ./helperpod ./helperpod/disk/... ./provisioner/internal/dispatch ./provisioner/internal/controller/... \
@@ -146,7 +147,7 @@ race-build:
 
 race: ## Run the tests of concurrent code under the race detector, which needs a C compiler
 	$(RACE) $(RACY) -skip '$(SWEEPS)'
-	$(RACE) ./provisioner/internal/modeltest -skip '$(SWEEPS)' -histories 10
+	$(RACE) ./provisioner/internal/modeltest -run RandomHistories -histories 10
 
 e2e-minio: export ANYNODE_CLUSTER := anynode-minio
 e2e-minio: programs ## Run a real MinIO pool on a cluster of its own, with seven nodes
