@@ -89,7 +89,7 @@ func TestOldCopyOfABasePathIsPurgedOnlyIfItIsOne(t *testing.T) {
 
 	s.Sh(node, `umount -l "$2" && cp -a "$1/." "$2"`, s.base, other)
 	// Its status tells of other scenarios' disks too.
-	if out := s.Plugin("orphans", node, "--paths", other); !strings.Contains(out.Stderr, twin+" on node "+node+" is an old copy of PV "+s.witness.PV.Name) {
+	if out := s.Plugin("orphans", node, "--paths", other); !strings.Contains(out.Stderr, twin+" on node "+node+" has the record of PV "+s.witness.PV.Name) {
 		t.Errorf("orphans says: %s%s", out.Stdout, out.Stderr)
 	}
 	s.ExpectPlugin(0, purge, "Removed.")
