@@ -13,7 +13,7 @@ import (
 
 func TestUpgradeOpensWhatTheReleaseStored(t *testing.T) {
 	harness.RunSnapshotController(t)
-	t.Run("snapshot, kept volume and move", func(t *testing.T) {
+	t.Run("stored", func(t *testing.T) {
 		s := harness.Alone(t)
 		repository, tag, _ := strings.Cut(s.Image(), ":")
 		installRelease(s)
