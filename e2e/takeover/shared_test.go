@@ -9,11 +9,20 @@ import (
 )
 
 func TestTakeoverOfRanchersSharedFilesystem(t *testing.T) {
+	takeOverShare(t, func(class, setting string) string { return `{"storageClassConfigs":{"` + class + `":` + setting + `}}` })
+}
+
+func TestTakeoverOfRanchersShareForAllClasses(t *testing.T) {
+	harness.Slow(t)
+	takeOverShare(t, func(_, setting string) string { return setting })
+}
+
+func takeOverShare(t *testing.T, config func(class, setting string) string) {
 	o, maker, reader := newOldInstall(t, "rancher.io/local-path"), harness.NoSchedule, harness.NoExecute
 	share := o.Share("share", maker, reader)
 	class := o.class(nil, nil)
 	o.kubectl("create", "configmap", "local-path-config",
-		`--from-literal=config.json={"storageClassConfigs":{"`+class+`":{"sharedFileSystemPath":"`+share.Path+`"}}}`)
+		"--from-literal=config.json="+config(class, `{"sharedFileSystemPath":"`+share.Path+`"}`))
 	old := o.volume("old", class, maker, oldShape{path: share.Path + "/PV_ns_old"})
 	o.takeOver()
 	o.awaitSeen(old)
