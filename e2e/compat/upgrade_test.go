@@ -30,6 +30,8 @@ func TestUpgradeUnderARunningPodAndRollBack(t *testing.T) {
 	s.WriteFile(elsewhere.Node, elsewhere.Path+"/file", "made by the release")
 	s.Pod("server", "sleep 3600", harness.Mount("old-clone", "/data"), s.ScheduleTo(node))
 	server := harness.ContainerID(s.AwaitPod("server", corev1.PodRunning))
+	// The release also reported a class's disk on nodes where that class was never used.
+	ofDefault := s.Provision("default", "anynode", node)
 	oldMetrics := s.Scrape()
 
 	repository, tag, _ := strings.Cut(newImage, ":")
@@ -65,7 +67,7 @@ func TestUpgradeUnderARunningPodAndRollBack(t *testing.T) {
 		t.Errorf("the pod's container %s was replaced by %s", server, now)
 	}
 	s.DeletePod("server")
-	for _, volume := range []harness.Volume{oldClone, newClone, plain, moved} {
+	for _, volume := range []harness.Volume{oldClone, newClone, plain, moved, ofDefault} {
 		s.Delete(volume)
 	}
 	s.AwaitTree(node, disk.Path, nil)
