@@ -3,10 +3,7 @@
 package shared_test
 
 import (
-	"slices"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
 )
@@ -18,12 +15,8 @@ func TestNodeLossLeavesASharedVolumeAlone(t *testing.T) {
 	s.Reconfigure("--set", "nodeLoss.enabled=true", "--set", "goneGracePeriod=5s")
 	lost, other := harness.Untainted, harness.NoExecute
 	recreate := harness.Parameter("onNodeLoss", "recreate")
-	// ScheduleTo tolerates every taint that it finds, and so the cordon's.
-	heedsCordon := func(pod *corev1.Pod) {
-		pod.Spec.Tolerations = slices.DeleteFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == corev1.TaintNodeUnschedulable })
-	}
 	workload := func(name, class string) harness.Workload {
-		return harness.Workload{Name: name, Class: class, Volumes: []string{"data"}, Script: "sleep 1h", Edits: []harness.PodEdit{s.ScheduleTo(lost, other), heedsCordon}}
+		return harness.Workload{Name: name, Class: class, Volumes: []string{"data"}, Script: "sleep 1h", Edits: []harness.PodEdit{s.ScheduleTo(lost, other)}}
 	}
 	// The local replica shows when the loss has been acted on.
 	local, shared := workload("local", s.Class(recreate)), workload("shared", sharedClass(s.Scenario, s.Share("share", lost, other), recreate))

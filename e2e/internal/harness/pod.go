@@ -101,7 +101,7 @@ func Mount(claim, path string) PodEdit {
 	}
 }
 
-// ScheduleTo lets the scheduler choose among these nodes only, and tolerates the taints they have now.
+// ScheduleTo lets the scheduler choose among these nodes only, and tolerates the taints they have now, except a cordon's.
 func (s *Scenario) ScheduleTo(nodes ...string) PodEdit {
 	return func(pod *corev1.Pod) {
 		selector := &corev1.NodeSelector{}
@@ -112,8 +112,10 @@ func (s *Scenario) ScheduleTo(nodes ...string) PodEdit {
 				},
 			})
 			for _, taint := range s.GetNode(node).Spec.Taints {
-				pod.Spec.Tolerations = append(pod.Spec.Tolerations,
-					corev1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+				if taint.Key != corev1.TaintNodeUnschedulable {
+					pod.Spec.Tolerations = append(pod.Spec.Tolerations,
+						corev1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+				}
 			}
 		}
 		pod.Spec.Affinity = &corev1.Affinity{
