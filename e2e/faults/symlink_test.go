@@ -31,7 +31,8 @@ done 2>/dev/null`
 func TestPodSwappingDirectoriesForSymlinksCannotSteerACloneOrADelete(t *testing.T) {
 	s := harness.Shared(t)
 	st := newStage(s, harness.Untainted, s.Base)
-	source := st.filled("source", st.class)
+	// The last pass copies thousands of renamed files. On a busy machine that overruns the default pause, and the next try waits a minute.
+	source := st.filled("source", s.Class(harness.Parameter("maxPause", "30s"), onNodes(st.node)))
 	s.Pod("swapper", fmt.Sprintf(swapForLinks, path.Base(st.witness.Path)), harness.Mount(source.Claim, "/data"))
 	s.AwaitPod("swapper", corev1.PodRunning)
 	s.Await("the swapping to start", func() error {

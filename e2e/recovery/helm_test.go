@@ -80,6 +80,8 @@ func TestTerminatingClaimIsSavedAndThenGetsItsEarlierDataBack(t *testing.T) {
 	t.Log("Helm makes the claim again, empty and on another node, and undelete keeps that claim.")
 	s.Run("kubectl", "patch", "pv", volume.PV.Name, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
 	s.DeleteClaim("data")
+	// Helm would patch a claim that is still Terminating, and make none.
+	awaitPV(s, volume.PV.Name, corev1.VolumeReleased, corev1.PersistentVolumeReclaimRetain)
 	release.Upgrade("--set", "node="+harness.NoSchedule)
 	newer, uid := s.AwaitBound("data"), s.GetClaim("data").UID
 	s.ExpectPlugin(0, []string{"undelete", "data", "--yes"}, "kubectl anynode purge "+volume.PV.Name)

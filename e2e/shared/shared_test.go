@@ -78,7 +78,8 @@ func TestNodeWithoutTheShareWritesNothingAndAnotherDeletes(t *testing.T) {
 	volume := s.Provision("data", class, first)
 	s.WriteFile(first, volume.Path+"/file", "data")
 
-	s.Sh(first, `umount "$1"`, share.Path)
+	// Lazily, since the node may just be mounting the share into another scenario's helper.
+	s.Sh(first, `umount -l "$1"`, share.Path)
 	for claim, node := range map[string]string{"unmounted": first, "never-mounted": never} {
 		s.Claim(claim, class, harness.On(node))
 	}

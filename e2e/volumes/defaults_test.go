@@ -17,7 +17,8 @@ import (
 )
 
 func TestDiskThatIsNotMountedGetsNoVolume(t *testing.T) {
-	s, node, bare := harness.Shared(t), harness.NoSchedule, harness.NoExecute
+	// The check briefly writes to every base path of the bare node. On the others, scenarios note what theirs hold.
+	s, node, bare := harness.Shared(t), harness.NoSchedule, harness.Untainted
 	disk := s.LoopDisk(node, "disk", "ext4", "64M")
 	class := s.Class(harness.Parameter("paths", disk.Path))
 	s.Delete(s.Provision("earlier", class, node))
@@ -88,6 +89,8 @@ func TestRecordFollowsAVolumeThatIsHandedToAnotherClaim(t *testing.T) {
 	s, node := harness.Shared(t), harness.Untainted
 	class := s.Class(harness.Retain)
 	volume := s.Provision("first", class, node)
+	// An empty orphan would be removed by any scan that another scenario brings about.
+	s.WriteFile(node, volume.Path+"/file", "data")
 	s.DeleteClaim("first")
 	pv := "pv/" + volume.PV.Name
 	s.Run("kubectl", "patch", pv, "-p", `{"spec":{"claimRef":{"name":"heir","uid":null,"resourceVersion":null}}}`)
