@@ -122,6 +122,23 @@ func TestStartHasADeadlineAndWorkHasNone(t *testing.T) {
 	})
 }
 
+func TestSlowAPIServerIsAskedForEventsLessOften(t *testing.T) {
+	for answersIn, want := range map[time.Duration]int{0: 59, 2 * time.Second: 10} {
+		synctest.Test(t, func(t *testing.T) {
+			s, looks := newStage(t, nil), 0
+			s.runner.StartTimeout = 119 * time.Second
+			s.client.PrependReactor("list", "events", func(clienttesting.Action) (bool, runtime.Object, error) {
+				looks++
+				time.Sleep(answersIn)
+				return false, nil, nil
+			})
+			if _, err := s.run(t.Context(), job()); !errors.Is(err, helperpod.ErrUnknown) || looks != want {
+				t.Errorf("with answers in %s: got %v after %d looks, want %d", answersIn, err, looks, want)
+			}
+		})
+	}
+}
+
 func TestNoPodGoesToAForbiddenOrDeadNode(t *testing.T) {
 	for _, key := range []string{"forbidden", v1.TaintNodeUnreachable, v1.TaintNodeOutOfService} {
 		synctest.Test(t, func(t *testing.T) {

@@ -19,6 +19,9 @@ import (
 const (
 	// eventInterval is long enough that a pod which starts normally costs no look at its events.
 	eventInterval = 2 * time.Second
+	// restPerLook is how many times its own length follows a slow look. The API server reads all of the namespace's
+	// events for each, so pods that start slowly on a busy cluster would otherwise keep it busy.
+	restPerLook = 5
 	// secretPatience covers the kubelet's next try to read a Secret, and its report of the container.
 	secretPatience = 3 * time.Second
 )
@@ -37,7 +40,7 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, short
 	defer cancel()
 	early, updates := shortcut.Await(ctx, pod), r.follow(ctx, pod)
 	startTimeout := cmp.Or(r.StartTimeout, DefaultStartTimeout)
-	startDeadline, lookAtEvents := time.After(startTimeout), time.Tick(eventInterval)
+	startDeadline, lookAtEvents := time.After(startTimeout), time.After(eventInterval)
 	var logged <-chan string
 	var secretDeadline <-chan time.Time
 	var secretErr error
@@ -72,10 +75,12 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, short
 		case <-secretDeadline:
 			return Exit{}, secretErr
 		case <-lookAtEvents:
+			began := time.Now()
 			warning, err := r.startWarning(ctx, pod, progress.Warning)
 			if err != nil {
 				return Exit{}, err
 			}
+			lookAtEvents = time.After(max(eventInterval, restPerLook*time.Since(began)))
 			progress.Warning = warning
 			report()
 		case <-startDeadline:
