@@ -230,7 +230,7 @@ func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
 	bases := map[string]task.Base{}
 	for _, t := range tickets {
 		request.Tasks = append(request.Tasks, t.Task)
-		for _, base := range t.Bases {
+		for _, base := range t.AllBases() {
 			if _, leftOut := without[base.Path]; !leftOut {
 				earlier := bases[base.Path]
 				bases[base.Path] = task.Base{

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -13,8 +14,11 @@ type Job struct {
 	// Key identifies the job on its node. A second call with the same key waits for the same job.
 	Key  string
 	Task task.Task
-	// Bases are the base paths to mount: the task's own, and any that it must take into account.
+	// Bases are the base paths to mount.
 	Bases []task.Base
+	// Beside, if set, returns more of them, whose reservations the task must take into account. It is asked
+	// when the helper is made, since a job that was ahead in the queue may have been the first to use one.
+	Beside func() []task.Base
 	// Check, if set, is called just before each helper pod is created. An error withdraws the job.
 	Check func(context.Context) error
 	// Expires holds a Delete or a DeleteForeign to its Check. A helper that reaches it later than
@@ -22,6 +26,14 @@ type Job struct {
 	Expires bool
 	// Companions are the keys of jobs that are about to follow. The helper waits a moment, so that they can share it.
 	Companions []string
+}
+
+// AllBases returns what a helper would mount for the job now.
+func (j Job) AllBases() []task.Base {
+	if j.Beside == nil {
+		return j.Bases
+	}
+	return slices.Concat(j.Bases, j.Beside())
 }
 
 // Outcome is what a job gives back. After a failure, only its Result may be set.

@@ -62,7 +62,7 @@ func (m *badMounts) toSkip(node string, tickets []*ticket) map[string]task.Fault
 
 	skip := map[string]task.Fault{}
 	for _, t := range tickets {
-		for _, base := range t.Bases {
+		for _, base := range t.AllBases() {
 			if fault, isBad := known[base.Path]; isBad {
 				skip[base.Path] = fault
 			}

@@ -41,3 +41,22 @@ func TestHelperMountsThePathsOfAnotherClassOnlyWhereThatHasBeenUsed(t *testing.T
 		}
 	})
 }
+
+// Two base paths may share a filesystem, so the later job must see what the earlier has promised.
+func TestQueuedCreateMountsThePathThatTheOneBeforeItWasTheFirstToUse(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		for _, class := range []string{poolClass, retainClass, immediateClass} {
+			w.must(w.admin.StorageV1().StorageClasses().Delete(t.Context(), class, metav1.DeleteOptions{}))
+		}
+		w.addClass("weighing", map[string]string{"paths": basePaths[1], "overcommit": "1"}, nil)
+		w.nodes["n1"].kubeletDown = true
+		w.addClaim("first", plainClass, on("n1"))
+		w.pass(time.Second)
+		w.addClaim("second", "weighing", on("n1"))
+		w.pass(time.Second)
+		w.nodes["n1"].kubeletDown = false
+		if w.awaitBound("second", time.Minute); len(w.helpersFor("create")) != 2 || !w.lastHelperMounts(basePaths[0]) {
+			t.Errorf("the last of %d helpers has only %v", len(w.helpersFor("create")), requestOf(w.helpers[len(w.helpers)-1]).Bases)
+		}
+	})
+}

@@ -40,7 +40,7 @@ func (f *Filler) reserveOne(ctx context.Context, job dispatch.Job, part Part) (d
 // findLeftBehind reads the journals after the disks, since a job has its journal before it has a record.
 func (f *Filler) findLeftBehind(ctx context.Context, reservation dispatch.Job, volume string) (left []task.Held, _ error) {
 	scan, err := f.await(ctx, dispatch.Job{
-		Node: reservation.Node, Key: "scan before " + reservation.Key, Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: reservation.Bases,
+		Node: reservation.Node, Key: "scan before " + reservation.Key, Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: reservation.AllBases(),
 	})
 	if err != nil {
 		return nil, err

@@ -53,16 +53,17 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 		return dispatch.Job{}, errcode.InvalidClass.Wrap(err)
 	}
 	inventory := r.inventories.Of(node)
-	bases := inventory.UsedBases()
-	if v.Shared {
-		bases = inventory.SharesFor(overcommit, v.Base)
+	job := dispatch.Job{
+		Node: node.Name,
+		Key:  "resize " + pv.Name,
+		Task: task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
 	}
-	return dispatch.Job{
-		Node:  node.Name,
-		Key:   "resize " + pv.Name,
-		Task:  task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
-		Bases: bases,
-	}, nil
+	if v.Shared {
+		job.Bases = inventory.SharesFor(overcommit, v.Base)
+	} else {
+		job.Bases, job.Beside = inventory.Bases(v.Base), inventory.Beside()
+	}
+	return job, nil
 }
 
 // overcommitOf fails if the class is gone. Treating that as

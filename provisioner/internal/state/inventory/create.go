@@ -69,7 +69,7 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 	job.Bases = i.Bases(job.Task.BasePaths()...)
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
 	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
-		job.Bases = append(job.Bases, i.UsedBases(offered...)...)
+		job.Beside = i.Beside(offered...)
 	}
 	return job, nil
 }

@@ -28,7 +28,7 @@ func createJob(c *class.Class, dir string, claim metav1.ObjectMeta) (dispatch.Jo
 
 func mounted(job dispatch.Job) []string {
 	var paths []string
-	for _, base := range job.Bases {
+	for _, base := range job.AllBases() {
 		paths = append(paths, base.Path)
 	}
 	slices.Sort(paths)
@@ -65,7 +65,7 @@ func TestBasePathInsideAVolumeIsNeitherOfferedNorMounted(t *testing.T) {
 
 func TestPlainCreateMountsOnlyItsPathAndKnowsItsDisk(t *testing.T) {
 	job, err := createJob(&class.Class{Paths: []string{"/mnt/old"}}, "d", metav1.ObjectMeta{})
-	if err != nil || len(job.Bases) != 1 || !slices.Equal(job.Bases[0].Known, []task.Identity{oldDisk}) {
+	if err != nil || len(job.AllBases()) != 1 || !slices.Equal(job.Bases[0].Known, []task.Identity{oldDisk}) {
 		t.Errorf("got %+v, %v", job.Bases, err)
 	}
 }

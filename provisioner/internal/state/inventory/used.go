@@ -19,6 +19,11 @@ func (i *Inventory) UsedBases(own ...string) []task.Base {
 	return narrowed.AllBases()
 }
 
+// Beside is UsedBases for a job that waits in a queue. The history goes on learning meanwhile.
+func (i *Inventory) Beside(own ...string) func() []task.Base {
+	return func() []task.Base { return i.UsedBases(own...) }
+}
+
 // isUsed also goes by the history, since a snapshot or a copy under way has a record and no PV.
 func (i *Inventory) isUsed(base string) bool {
 	if i.history != nil && i.history.HasSeen(i.node.Name, base) {

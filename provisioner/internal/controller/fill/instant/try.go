@@ -54,7 +54,7 @@ func (t *Taker) newTry(ctx context.Context, order Order, copies bool) (*try, err
 		Task: task.Task{Snapshot: snapshot}, Bases: inventory.Bases(from.Base), Check: y.check,
 	}
 	if snapshot.Overcommit > 0 {
-		y.job.Bases = append(y.job.Bases, inventory.UsedBases()...)
+		y.job.Beside = inventory.Beside()
 	}
 	if copies {
 		snapshot.Copy, snapshot.WhileInUse = true, order.InUse.Mode
