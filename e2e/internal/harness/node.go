@@ -51,7 +51,18 @@ const listTree = `[[ ! -d $1 ]] || find "$1" -mindepth 1 ! -name lost+found ! -r
 // base path that holds no volume, record or trash has an empty tree, as has a missing one.
 func (s *Scenario) Tree(node, dir string) []string {
 	s.T.Helper()
-	return slices.Sorted(slices.Values(lines(s.Sh(node, listTree, dir))))
+	return slices.Sorted(slices.Values(s.list(node, listTree, dir)))
+}
+
+// list repeats the script until it succeeds, since find fails when a helper removes a directory under it.
+func (s *Scenario) list(node, script string, args ...string) (listed []string) {
+	s.T.Helper()
+	s.Await("a whole listing on "+node, func() error {
+		out, err := s.TrySh(node, script, args...)
+		listed = lines(out)
+		return err
+	})
+	return listed
 }
 
 // AwaitTree waits until the Tree of a directory is as wanted, such as what it was before.

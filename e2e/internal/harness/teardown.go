@@ -77,7 +77,7 @@ func (s *Scenario) checkNodes() {
 	for _, node := range s.Nodes() {
 		// The empty directory of a claim that never got its PV goes after a scan.
 		s.Await("nothing to be left in "+s.Root+" on "+node.Name, func() error {
-			if left := lines(s.Sh(node.Name, listLeftovers, s.Base, s.Root)); len(left) > 0 {
+			if left := s.list(node.Name, listLeftovers, s.Base, s.Root); len(left) > 0 {
 				return fmt.Errorf("%q", left)
 			}
 			return nil
