@@ -23,7 +23,8 @@ import (
 
 var (
 	measure      = flag.Bool("measure", false, "also time moves beside rsync")
-	pgbenchScale = flag.Int("pgbench-scale", 75, "size of the timed database: with its WAL, 75 is 2 GiB and 1300 is 20 GiB")
+	pgbenchScale = flag.Int("pgbench-scale", 75, "size of the timed database: with its WAL, 75 is 2 GiB")
+	fillFactor   = flag.Int("pgbench-fillfactor", 100, "how full its pages are, in percent: 10 loads a large one in a tenth of the time")
 )
 
 func benchmark(t *testing.T) *harness.Scenario {
@@ -57,7 +58,7 @@ func TestMeasurePostgreSQLUnderLoad(t *testing.T) {
 	w := harness.Workload{Name: "db", Volumes: []string{postgres.Data}, Class: s.Class(), Edits: []harness.PodEdit{s.ScheduleTo(source, target)}}
 	claimOn(s, w, source)
 	db := postgres.Start(s, w)
-	db.Fill(*pgbenchScale)
+	db.Fill(*pgbenchScale, fmt.Sprint("--fillfactor=", *fillFactor), "--init-steps=dtgvp")
 	load := db.StartLoad(100)
 	dir := s.AwaitBound(w.Claim(postgres.Data)).Path
 
@@ -69,6 +70,8 @@ func TestMeasurePostgreSQLUnderLoad(t *testing.T) {
 	s.Run("kubectl", "-n", s.Namespace, "scale", "statefulset", w.Name, "--replicas=1")
 	s.AwaitWorkload(w)
 	byRsync := time.Since(began)
+	// The disk may have no room for three copies.
+	s.Sh(target, `rm -r "$1/copy"`, s.Root)
 
 	load.AwaitProgress()
 	took := timeMove(s, w)
