@@ -22,7 +22,7 @@ const (
 	// scribble changes ten blocks of the file each second, once that is there.
 	scribble = `trap exit TERM
 while :; do
-  [ ! -e /data/file ] || dd if=/dev/urandom of=/data/file bs=8k count=1 seek=$(( (RANDOM * 32768 + RANDOM) %% %d )) conv=notrunc 2>/dev/null
+  [ ! -e /data/file ] || dd if=/dev/urandom of=/data/file bs=8k count=1 seek=$(( (RANDOM * 32768 + RANDOM) %% %d )) conv=notrunc status=none
   sleep 0.1
 done`
 	// uncache drops the files below a directory from the cache, which all nodes share with the host.
@@ -33,9 +33,9 @@ func TestMeasureBusyFile(t *testing.T) {
 	for _, cache := range []string{"warm", "cold"} {
 		t.Run(cache, func(t *testing.T) {
 			s := benchmark(t)
-			w := deployOnSource(s, "busy", s.Class(), fmt.Sprintf(scribble, *busyMiB<<7))
+			w := deployOnSource(s, "busy", timedClass(s), fmt.Sprintf(scribble, *busyMiB<<7))
 			dir := s.AwaitBound(w.Claim("data")).Path
-			s.Sh(source, `cd "$1"; head -c "$2M" /dev/urandom >new; mv new file; sync -f .`, dir, fmt.Sprint(*busyMiB))
+			s.Sh(source, `cd "$1"; head -c "$2M" /dev/urandom >new; chmod 666 new; mv new file; sync -f .`, dir, fmt.Sprint(*busyMiB))
 			restart := timeRestart(s, w)
 
 			s.Sh(source, uncache, dir)
@@ -43,6 +43,9 @@ func TestMeasureBusyFile(t *testing.T) {
 			s.Sh(source, `cat "$1/file" >/dev/null`, dir)
 			read := time.Since(began)
 
+			if age := s.Sh(source, `echo $(( $(date +%s) - $(stat -c %Y "$1/file") ))`, dir); age != "0" && age != "1" {
+				t.Fatalf("the file was last written %s s ago", age)
+			}
 			var meanwhile sync.WaitGroup
 			defer meanwhile.Wait()
 			if cache == "cold" {
@@ -56,7 +59,7 @@ func TestMeasureBusyFile(t *testing.T) {
 
 // uncacheAtEviction undoes what the earlier passes have done for the last, in the time that the pod takes to stop.
 func uncacheAtEviction(s *harness.Scenario, w harness.Workload) {
-	timeOf(s, s.Pods(), named(w), func(_ watch.EventType, pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	timeOf(s, s.Namespace, named(w), func(_ watch.EventType, pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	s.Sh(source, uncache, s.Base)
 	s.Sh(target, uncache, s.Base)
 }
@@ -83,7 +86,7 @@ func timeRestart(s *harness.Scenario, w harness.Workload) time.Duration {
 	first := s.AwaitWorkload(w)
 	s.Must(s.Pods().Delete(s.Ctx, w.Pod(), metav1.DeleteOptions{}))
 	deleted := time.Now()
-	back := timeOf(s, s.Pods(), named(w), func(_ watch.EventType, pod *corev1.Pod) bool {
+	back := timeOf(s, s.Namespace, named(w), func(_ watch.EventType, pod *corev1.Pod) bool {
 		return pod.UID != first.UID && pod.Status.Phase == corev1.PodRunning
 	})
 	return back.Sub(deleted)

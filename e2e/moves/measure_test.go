@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +26,7 @@ var (
 	measure      = flag.Bool("measure", false, "also time moves beside rsync")
 	pgbenchScale = flag.Int("pgbench-scale", 75, "size of the timed database: with its WAL, 75 is 2 GiB")
 	fillFactor   = flag.Int("pgbench-fillfactor", 100, "how full its pages are, in percent: 10 loads a large one in a tenth of the time")
+	targetDisk   = flag.String("target-disk", "", "size of a loop disk for the target, such as 30G, if a large copy would take the system disk too near to full")
 )
 
 func benchmark(t *testing.T) *harness.Scenario {
@@ -33,6 +35,15 @@ func benchmark(t *testing.T) *harness.Scenario {
 		t.Skip("only measures; `make bench-moves` runs it")
 	}
 	return harness.Alone(t).Scenario
+}
+
+func timedClass(s *harness.Scenario) string {
+	s.T.Helper()
+	if *targetDisk == "" {
+		return s.Class()
+	}
+	s.LoopDisk(target, path.Base(s.Base), "ext4", *targetDisk)
+	return s.Class(harness.Parameter("requireMount", "false"))
 }
 
 func TestMeasureIdleVolume(t *testing.T) {
@@ -55,7 +66,7 @@ func TestMeasureIdleVolume(t *testing.T) {
 
 func TestMeasurePostgreSQLUnderLoad(t *testing.T) {
 	s := benchmark(t)
-	w := harness.Workload{Name: "db", Volumes: []string{postgres.Data}, Class: s.Class(), Edits: []harness.PodEdit{s.ScheduleTo(source, target)}}
+	w := harness.Workload{Name: "db", Volumes: []string{postgres.Data}, Class: timedClass(s), Edits: []harness.PodEdit{s.ScheduleTo(source, target)}}
 	claimOn(s, w, source)
 	db := postgres.Start(s, w)
 	db.Fill(*pgbenchScale, fmt.Sprint("--fillfactor=", *fillFactor), "--init-steps=dtgvp")
@@ -99,16 +110,15 @@ func timeMove(s *harness.Scenario, w harness.Workload) moveTimes {
 	first, pv := s.AwaitWorkload(w, source), s.GetClaim(w.Claim("data")).Spec.VolumeName
 	receivers := metav1.ListOptions{LabelSelector: "anynode.io/job", FieldSelector: "spec.nodeName=" + target}
 	workload := named(w)
-	helpers := s.Client.CoreV1().Pods(harness.InstallNamespace)
 	s.Run("kubectl", "annotate", "pv", pv, "anynode.io/move-to="+target)
 
 	requested := time.Now()
-	copying := timeOf(s, helpers, receivers, func(watch.EventType, *corev1.Pod) bool { return true })
-	copied := timeOf(s, helpers, receivers, func(change watch.EventType, _ *corev1.Pod) bool { return change == watch.Deleted })
-	evicted := timeOf(s, s.Pods(), workload, func(_ watch.EventType, pod *corev1.Pod) bool {
+	copying := timeOf(s, harness.InstallNamespace, receivers, func(watch.EventType, *corev1.Pod) bool { return true })
+	copied := timeOf(s, harness.InstallNamespace, receivers, func(change watch.EventType, _ *corev1.Pod) bool { return change == watch.Deleted })
+	evicted := timeOf(s, s.Namespace, workload, func(_ watch.EventType, pod *corev1.Pod) bool {
 		return pod.UID != first.UID || pod.DeletionTimestamp != nil
 	})
-	back := timeOf(s, s.Pods(), workload, func(_ watch.EventType, pod *corev1.Pod) bool {
+	back := timeOf(s, s.Namespace, workload, func(_ watch.EventType, pod *corev1.Pod) bool {
 		return pod.UID != first.UID && pod.Status.Phase == corev1.PodRunning
 	})
 	s.AwaitWorkload(w, target)
@@ -124,11 +134,15 @@ func timeMove(s *harness.Scenario, w harness.Workload) moveTimes {
 }
 
 // timeOf returns when a watch first shows a pod as wanted. The watch begins with the pods that exist.
-func timeOf(s *harness.Scenario, pods typedcorev1.PodInterface, which metav1.ListOptions, wanted func(watch.EventType, *corev1.Pod) bool) time.Time {
+func timeOf(s *harness.Scenario, namespace string, which metav1.ListOptions, wanted func(watch.EventType, *corev1.Pod) bool) time.Time {
 	s.T.Helper()
+	config, err := harness.Config()
+	s.Must(err)
+	// The client's limit would also end the watch.
+	config.Timeout = 0
 	ctx, cancel := context.WithTimeout(s.Ctx, 10*time.Minute)
 	defer cancel()
-	changes, err := pods.Watch(ctx, which)
+	changes, err := typedcorev1.NewForConfigOrDie(config).Pods(namespace).Watch(ctx, which)
 	s.Must(err)
 	_, err = watchtools.UntilWithoutRetry(ctx, changes, func(event watch.Event) (bool, error) {
 		pod, isPod := event.Object.(*corev1.Pod)
