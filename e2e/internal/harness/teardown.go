@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -16,10 +17,32 @@ func (s *Scenario) LeavesData() { s.leavesData = true }
 // scheduleTeardown registers each step by itself, so that one that fails does not stop the rest.
 func (s *Scenario) scheduleTeardown() {
 	// Until the nodes are clean, the controller needs the classes, and any PV that came late.
-	steps := []func(){s.deleteClaims, s.checkNodes, s.deleteClusterObjects, s.AwaitNoHelper, s.wipeNodes}
+	steps := []func(){s.awaitNoSwitch, s.deleteClaims, s.checkNodes, s.deleteClusterObjects, s.AwaitNoHelper, s.wipeNodes}
 	for _, step := range slices.Backward(steps) {
 		s.Defer(step)
 	}
+}
+
+// awaitNoSwitch is for a scenario that ends as soon as its pod runs again. A claim that is deleted before its move has ended keeps its data.
+func (s *Scenario) awaitNoSwitch() {
+	if s.leavesData || s.T.Failed() {
+		return
+	}
+	s.Await("the scenario's moves to finish their switch", func() error {
+		journals, err := s.Client.CoreV1().ConfigMaps(InstallNamespace).List(s.Ctx, metav1.ListOptions{LabelSelector: "anynode.io/journal=move"})
+		s.Must(err)
+		for _, journal := range journals.Items {
+			var entry struct {
+				Phase string
+				Job   struct{ Namespace string }
+			}
+			s.Must(json.Unmarshal([]byte(journal.Data["entry.json"]), &entry))
+			if entry.Job.Namespace == s.Namespace && slices.Contains([]string{"Switching", "Undoing"}, entry.Phase) {
+				return fmt.Errorf("%s is %s", journal.Name, entry.Phase)
+			}
+		}
+		return nil
+	})
 }
 
 // deleteClaims has the controller delete the scenario's volumes, as it would a user's.
