@@ -180,6 +180,27 @@ func TestMissingShareIsNeverTakenForADeletedVolume(t *testing.T) {
 	}
 }
 
+func TestRetainStopsASharedDeleteOnEachNodeThatItHasGoneTo(t *testing.T) {
+	inWorldWithShare(t, func(w *world) {
+		pv := w.provision("data", sharedClass, on("n1"))
+		// A new controller tries the volume's first node, until another is seen to have the share.
+		w.kill()
+		w.startController()
+		w.nodes["n1"].kubeletDown = true
+		w.deleteClaim("data")
+		w.await(5*time.Second, func() error { return complain(len(w.helpersFor("delete")) == 0, "no helper is pending") })
+		w.provision("other", sharedClass, on("n2"))
+		w.nodes["n2"].kubeletDown = true
+		w.await(20*time.Second, func() error { return complain(len(w.helpersFor("delete")) < 2, "only one node has a helper") })
+
+		w.retain(pv.Name)
+		w.pass(2 * time.Second)
+		w.nodes["n1"].kubeletDown, w.nodes["n2"].kubeletDown = false, false
+		w.awaitEvent(pv.Name, "Normal: Cancelled the delete in time", time.Minute)
+		w.expectData(pv, true)
+	})
+}
+
 func TestVolumeThatIsTiedToANodeNeitherVouchesForAShareNorNeedsOne(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.schedulerPaused = true

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
@@ -39,6 +40,8 @@ type attempt struct {
 	Removal
 	// pv is the PV as it was at that check.
 	pv *v1.PersistentVolume
+	// nodes may each have a helper. A delete on a share can go on to another node while the first has yet to answer.
+	nodes sets.Set[string]
 	// helpers counts the helpers that passed the check, and checked is when the last one did.
 	helpers int
 	checked time.Time
@@ -69,12 +72,17 @@ func (r *Removals) Run(ctx context.Context) { r.loop.Run(ctx, 8) }
 
 // watch makes the last check of a delete. It notes the PV first, so that no change after the check goes unnoticed.
 func (r *Removals) watch(pv *v1.PersistentVolume, removal Removal, check func() error) error {
-	r.update(pv, func(a *attempt) { a.pv, a.Removal = pv, removal })
+	note := func(a *attempt) {
+		// A new set, since copies of the attempt are read without the mutex.
+		a.pv, a.Removal, a.nodes = pv, removal, a.nodes.Union(sets.New(removal.Node.Name))
+	}
+	r.update(pv, note)
 	if err := check(); err != nil {
 		return err
 	}
 	r.update(pv, func(a *attempt) {
-		a.pv, a.Removal, a.checked = pv, removal, time.Now()
+		note(a)
+		a.checked = time.Now()
 		a.helpers++
 	})
 	return nil
@@ -132,9 +140,16 @@ func (r *Removals) isWantedAgain(due *v1.PersistentVolume) bool {
 	return !isDue(pv) || claimOf(pv) != claimOf(due) || slices.ContainsFunc(r.cluster.ClaimsNaming(pv.Name), isNew)
 }
 
+// recheck has each helper of the attempt replaced, which its check then refuses.
+func (r *Removals) recheck(a attempt) {
+	for node := range a.nodes {
+		r.dispatcher.Recheck(node, keyOf(a.pv))
+	}
+}
+
 func (r *Removals) stopIfWanted(name string) {
 	if a, found := r.get(name); found && r.isWantedAgain(a.pv) {
-		r.dispatcher.Recheck(a.Node.Name, keyOf(a.pv))
+		r.recheck(a)
 		r.loop.Add(name)
 	}
 }
@@ -145,7 +160,7 @@ func (r *Removals) stopIfShared(pv *v1.PersistentVolume) {
 		return task.Overlap(volume.PathOf(a.pv), volume.PathOf(pv)) && a.pv.Name != pv.Name
 	}) {
 		if a.Directory(a.pv).UseBy(pv, r.cluster.AllNodes()) != volume.Unused {
-			r.dispatcher.Recheck(a.Node.Name, keyOf(a.pv))
+			r.recheck(a)
 		}
 	}
 }
