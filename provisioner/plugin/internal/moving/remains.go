@@ -1,6 +1,7 @@
 package moving
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -22,6 +23,7 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 	for _, pv := range volumes {
 		remains = append(remains, fmt.Sprintf("PV %s in %s %s", pv.Name, volume.PathOf(pv), whyLeft(world, pv)))
 	}
+	remains = append(remains, e.volumesOfNoNode(world)...)
 	for _, found := range scan.Volumes {
 		dir := path.Join(found.Base, found.Dir)
 		if e.Covers(dir) && !found.Shared && !slices.ContainsFunc(volumes, func(pv *v1.PersistentVolume) bool { return volume.PathOf(pv) == dir }) {
@@ -48,6 +50,22 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 			remains = append(remains, fmt.Sprintf("%s has %d records that cannot be read; look at its directories", base, len(disk.Damaged)))
 		}
 	}
+	return remains
+}
+
+// volumesOfNoNode describes the PVs in a drive's path that belong to no one node. A node can go without them, but the drive may be their share.
+func (e Evacuation) volumesOfNoNode(world *move.World) (remains []string) {
+	if e.Path == "" {
+		return nil
+	}
+	for _, pv := range world.VolumesOn(e.Node) {
+		dir := volume.PathOf(pv)
+		_, err := world.NodeOf(pv)
+		if isUntied := err != nil && !errors.Is(err, volume.ErrNoNode); isUntied && e.Covers(dir) {
+			remains = append(remains, fmt.Sprintf("PV %s in %s cannot be moved: %v", pv.Name, dir, err))
+		}
+	}
+	slices.Sort(remains)
 	return remains
 }
 

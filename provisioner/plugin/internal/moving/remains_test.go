@@ -11,6 +11,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/moving"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
@@ -41,6 +42,21 @@ func TestDriveIsNotCalledEmptyWhileAnythingMayBeOnIt(t *testing.T) {
 		e := moving.Evacuation{Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, Path: drive}
 		if got := strings.Join(e.Remains(&move.World{View: state.Lists{}.View()}, c.scan), "\n"); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestShareIsNotCalledSafeToRemoveThoughItsNodeIs(t *testing.T) {
+	at := task.Location{Volume: "pvc-1", Base: "/mnt/share", Dir: "dir", Shared: true}
+	shared := volume.New(volume.Volume{Location: at}, volume.Spec{Affinity: volume.SharedAffinity(nil)})
+	// A replaced provisioner's volume on a share has no affinity and no record.
+	inherited := v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-2"}}
+	inherited.Spec.HostPath = &v1.HostPathVolumeSource{Path: "/mnt/share/old"}
+	nodes := []v1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, {ObjectMeta: metav1.ObjectMeta{Name: "n2"}}}
+	world := &move.World{View: state.Lists{Nodes: nodes, Volumes: []v1.PersistentVolume{*shared, inherited}}.View()}
+	for drive, want := range map[string]int{"/mnt/share": 2, "/mnt": 2, "/mnt/disk1": 0, "": 0} {
+		if got := (moving.Evacuation{Node: &nodes[0], Path: drive}).Remains(world, survey.Scan{}); len(got) != want {
+			t.Errorf("the path %q has %q left, want %d volumes", drive, got, want)
 		}
 	}
 }
