@@ -161,11 +161,6 @@ func (s *session) awaitSnapshots(ctx context.Context, cluster *moving.Cluster, e
 	if err != nil {
 		return err
 	}
-	// No snapshot sets out if the evacuation has been cancelled meanwhile.
-	e.Node = world.Node(e.Node.Name)
-	if e.Node == nil || !e.IsBegun() {
-		return nil
-	}
 	return s.poll(ctx, func() (rows []moving.Row, done bool, err error) {
 		rows, err = cluster.LeavingSnapshots(ctx, s.snapshots, world, e)
 		return rows, err == nil && len(rows) == 0, err

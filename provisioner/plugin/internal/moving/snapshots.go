@@ -18,8 +18,14 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-// LeavingSnapshots returns the snapshots that can follow their claims, and are yet to arrive.
-func (c *Cluster) LeavingSnapshots(ctx context.Context, api snapshot.Client, world *move.World, e Evacuation) (rows []Row, _ error) {
+// LeavingSnapshots returns the snapshots that can follow their claims, and are yet to arrive. None is once the evacuation has been cancelled.
+func (c *Cluster) LeavingSnapshots(ctx context.Context, api snapshot.Client, world *move.World, e Evacuation) (rows []Row, err error) {
+	e.Node, err = c.Client.CoreV1().Nodes().Get(ctx, e.Node.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil || !e.IsBegun() {
+		return nil, err
+	}
 	contents, err := api.Contents(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
