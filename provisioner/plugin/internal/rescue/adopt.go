@@ -21,6 +21,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/survey"
 )
@@ -107,11 +108,7 @@ func affinityOf(d Directory, c survey.Class, nodes []*v1.Node) (*v1.VolumeNodeAf
 	if d.location.Shared {
 		return volume.SharedAffinity(ptr.Deref(c.Object, storagev1.StorageClass{}).AllowedTopologies), nil
 	}
-	affinity, err := volume.Affinity(d.node, c.NodeAffinityKeys)
-	if err == nil {
-		_, err = volume.OnlyNode(affinity, nodes)
-	}
-	return affinity, err
+	return inventory.SoleAffinity(d.node, c.Class, nodes)
 }
 
 func (h holders) checkAdoptable(a Adoption) error {
