@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/placement"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -41,6 +42,11 @@ func (n *node) checkGrowth(v *volume, resize *task.Resize) error {
 	if err := v.checkLimitable(); err != nil {
 		return err
 	}
+	if resize.WithinFilesystem && v.wouldOutgrowFilesystem(resize.Bytes) {
+		return refuse(task.NoRoom, "the whole filesystem of %s has only %s, which is %s too little",
+			v.base.path, placement.Human(v.base.fs.Size), placement.Human(resize.Bytes-v.base.fs.Size)).
+			advise("ask for less, enlarge the filesystem, or allow any size with the class's annotation parameters.anynode.io/overcommit=unlimited")
+	}
 	if resize.Overcommit == 0 {
 		return nil
 	}
@@ -52,4 +58,10 @@ func (n *node) checkGrowth(v *volume, resize *task.Resize) error {
 		fault.Remedy = "delete other volumes on that disk, enlarge it, or move the volume with kubectl anynode move"
 	}
 	return asError(fault)
+}
+
+// wouldOutgrowFilesystem is false for a volume that is as large as its filesystem already, as any is where that reports no size.
+// A claim must ask for more than it has, so no lower request would end its refusal.
+func (v *volume) wouldOutgrowFilesystem(bytes int64) bool {
+	return v.Bytes < v.base.fs.Size && bytes > v.base.fs.Size
 }

@@ -146,6 +146,20 @@ func TestResizeOnlyGrowsAndOnlyWhereItFits(t *testing.T) {
 	m.refuses(resize(60*gi), task.NoRecord)
 }
 
+func TestResizeStaysWithinAFilesystemThatTheVolumeWasSmallerThan(t *testing.T) {
+	m := newMachine(t, "/a")
+	grow := func(location *task.Location, bytes int64) task.Task {
+		return task.Task{Resize: &task.Resize{Location: *location, Bytes: bytes, WithinFilesystem: true}}
+	}
+	oversized := m.order("oversized", "oversized")
+	oversized.Bytes = 200 * gi
+	m.do(grow(m.create(oversized), 300*gi))
+
+	small := m.volume("small", "/a", "small")
+	equal(t, "detail", m.refuses(grow(small, 100*gi+1), task.NoRoom).Detail, "the whole filesystem of /a has only 100Gi, which is 1 too little")
+	m.do(grow(small, 100*gi))
+}
+
 func TestRacingHelpersDoNotPromiseTheSameBytes(t *testing.T) {
 	m := newMachine(t, "/a", "/b")
 	m.shareFilesystem("/a", "/b")

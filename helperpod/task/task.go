@@ -112,6 +112,8 @@ type Resize struct {
 	Location
 	Bytes      int64   `json:"bytes"`
 	Overcommit float64 `json:"overcommit,omitempty"`
+	// WithinFilesystem refuses a size above that of the whole filesystem, unless the volume has reached that already.
+	WithinFilesystem bool `json:"withinFilesystem,omitempty"`
 }
 
 // DeleteForeign removes a directory that another provisioner made, and that

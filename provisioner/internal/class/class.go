@@ -27,9 +27,11 @@ type Class struct {
 
 	RequireMount  RequireMount
 	RequireSpread bool
-	// Overcommit is zero for unlimited.
+	// Overcommit is zero unless the class has a ratio.
 	Overcommit float64
-	Quota      bool
+	// SetsOvercommit holds for unlimited too. Without it, no volume is grown past the size of its filesystem.
+	SetsOvercommit bool
+	Quota          bool
 	// InUse is for the clones of the class's volumes.
 	InUse InUse
 	// Subvolume makes a volume on btrfs one, for its snapshots. No parameter sets it.

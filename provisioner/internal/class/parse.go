@@ -34,7 +34,11 @@ var parameters = append([]parameter{
 		c.RequireSpread, err = either(v, "preferred", "required")
 		return err
 	}},
-	{"overcommit", func(c *Class, v string) (err error) { c.Overcommit, err = parseRatio(v); return err }},
+	{"overcommit", func(c *Class, v string) (err error) {
+		c.SetsOvercommit = true
+		c.Overcommit, err = parseRatio(v)
+		return err
+	}},
 	{"quota", func(c *Class, v string) (err error) { c.Quota, err = either(v, "off", "enforce"); return err }},
 	{keepDeleted, func(_ *Class, v string) error { _, err := ParseKeepDeleted(v); return err }},
 	{onNodeLoss, func(_ *Class, v string) error { _, err := parseNodeLoss(v); return err }},

@@ -40,7 +40,7 @@ func TestClassAsPeopleTypeIt(t *testing.T) {
 	want := &class.Class{
 		Name: "fast", Paths: []string{"/mnt/a", "/mnt/b"}, HostPath: true, Mode: 0o2770, Owner: 1000, Group: 2000,
 		NodeAffinityKeys: []string{"hds-name"}, RequireSpread: true, RequireMount: class.MountAlways, Overcommit: 1.5, Quota: true,
-		InUse: class.DefaultInUse(),
+		SetsOvercommit: true, InUse: class.DefaultInUse(),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -78,6 +78,40 @@ func TestRefusedResizeGoesAheadOnceItFits(t *testing.T) {
 	}
 }
 
+func TestResizePastTheWholeFilesystemWaitsToBeTakenBackOrAllowed(t *testing.T) {
+	const typo = 10 << 10
+	allow := func(overcommit string) func(*world) {
+		return func(w *world) {
+			w.deleteClass(plainClass)
+			w.addClass(plainClass, map[string]string{"paths": basePaths[0]}, func(class *storagev1.StorageClass) {
+				class.Annotations = map[string]string{names.ParameterPrefix + "overcommit": overcommit}
+			})
+			w.tick()
+			w.editClaim("data", gibibytes(20))
+		}
+	}
+	for name, test := range map[string]struct {
+		mend func(*world)
+		size string
+	}{
+		"the request is lowered": {func(w *world) { w.editClaim("data", gibibytes(10)) }, "10Gi"},
+		"the class has no limit": {allow("unlimited"), "20Gi"},
+		"the class has a ratio":  {allow("3"), "20Gi"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				w.provision("data", plainClass, on("n1"))
+				w.editClaim("data", gibibytes(typo))
+				w.awaitEvent("data", "cannot grow the volume to 10Ti: on node n1: the whole filesystem of /mnt/a/vols has only 10Gi", 5*time.Second)
+				w.awaitEvent("data", names.ParameterPrefix+"overcommit=unlimited", 0)
+				w.awaitSize("data", "1Gi", true, 2*time.Second)
+				test.mend(w)
+				w.awaitSize("data", test.size, false, 5*time.Second)
+			})
+		})
+	}
+}
+
 func TestRefusalFromBeforeADeleteDoesNotHoldBackTheResize(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.addTightClass()

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -48,35 +49,30 @@ func (r *Resizer) job(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) 
 	if err != nil {
 		return dispatch.Job{}, fmt.Errorf("it was made on node %s, and %w", v.Node, err)
 	}
-	overcommit, err := r.overcommitOf(claim, pv)
+	c, err := r.classOf(claim, pv)
 	if err != nil {
 		return dispatch.Job{}, errcode.InvalidClass.Wrap(err)
 	}
 	inventory := r.inventories.Of(node)
-	job := dispatch.Job{
-		Node: node.Name,
-		Key:  "resize " + pv.Name,
-		Task: task.Task{Resize: &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: overcommit}},
-	}
+	resize := &task.Resize{Location: v.Location, Bytes: size.Value(), Overcommit: c.Overcommit, WithinFilesystem: !c.SetsOvercommit}
+	job := dispatch.Job{Node: node.Name, Key: "resize " + pv.Name, Task: task.Task{Resize: resize}}
 	if v.Shared {
-		job.Bases = inventory.SharesFor(overcommit, v.Base)
+		job.Bases = inventory.SharesFor(c.Overcommit, v.Base)
 	} else {
 		job.Bases, job.Beside = inventory.Bases(v.Base), inventory.Beside()
 	}
 	return job, nil
 }
 
-// overcommitOf fails if the class is gone. Treating that as
+// classOf fails if the class is gone. Treating that as
 // unlimited could hand out space that is reserved for other claims.
-func (r *Resizer) overcommitOf(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (float64, error) {
+func (r *Resizer) classOf(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) (*class.Class, error) {
 	if storageClass, err := r.cluster.Classes.Lister().Get(pv.Spec.StorageClassName); err == nil {
-		if c, err := r.inventories.Classes(storageClass, claim); err != nil {
-			return 0, err
-		} else if c != nil {
-			return c.Overcommit, nil
+		if c, err := r.inventories.Classes(storageClass, claim); c != nil || err != nil {
+			return c, err
 		}
 	}
-	return 0, fmt.Errorf("its class %q, which says how much may be reserved, is gone or no longer anynode's; create the class again",
+	return nil, fmt.Errorf("its class %q, which says how much may be reserved, is gone or no longer anynode's; create the class again",
 		pv.Spec.StorageClassName)
 }
 

@@ -63,7 +63,7 @@ func (w *world) resizeRefused(claim *v1.PersistentVolumeClaim, message string) [
 	switch codes[0] {
 	case errcode.Code(task.NoRoom):
 		f = problem(ResizeRefused, "The volume cannot grow, since its disk has too little room.").fix(
-			kubectl.Run("Delete other volumes on that disk, or enlarge it. Another disk in the class does not help. This shows what is reserved:",
+			kubectl.Run("Ask for less, enlarge that disk, or delete volumes that have reserved it. Another disk in the class does not help. This shows the sizes:",
 				"anynode", "disks").For(nodesIn(message)...), move)
 	case errcode.ForeignVolume:
 		f = problem(ResizeRefused, "The volume cannot grow, since another provisioner made it.").fix(
