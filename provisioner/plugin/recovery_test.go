@@ -16,6 +16,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/console"
@@ -107,6 +108,57 @@ func TestDeclinedUndeleteDoesNotDenyThatItKeptThePV(t *testing.T) {
 	r := newRecovery(t, claim, pv, pod, &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
 	if err := r.undelete(r.command, []string{"db"}); err == nil || errors.Is(err, console.ErrNotConfirmed) || !strings.Contains(err.Error(), "stays kept") {
 		t.Errorf("got %v and %q", err, r.printed)
+	}
+}
+
+// podOnNodeB returns a pod with the claims data and wal, and for each entry a kept PV of that claim on that node.
+func podOnNodeB(t *testing.T, keptOn map[string]string) (objects []runtime.Object) {
+	nodes := map[string]*v1.Node{}
+	for _, name := range []string{"a", "b"} {
+		nodes[name] = &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelHostname: name}}}
+		objects = append(objects, nodes[name])
+	}
+	tie := func(pv *v1.PersistentVolume, node string) *v1.PersistentVolume {
+		var err error
+		if pv.Spec.NodeAffinity, err = volume.Affinity(nodes[node], []string{v1.LabelHostname}); err != nil {
+			t.Fatal(err)
+		}
+		return pv
+	}
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Spec: v1.PodSpec{NodeName: "b"}}
+	for _, name := range []string{"data", "wal"} {
+		claim, pv := boundClaim(name)
+		objects = append(objects, claim, tie(pv, "b"))
+		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{VolumeSource: source})
+	}
+	for name, node := range keptOn {
+		_, pv := boundClaim(name)
+		pv.Name, pv.Spec.ClaimRef.UID, pv.Status.Phase = "old-"+name, "earlier", v1.VolumeReleased
+		kept.KeepUntilPurged(pv)
+		objects = append(objects, tie(pv, node))
+	}
+	return append(objects, pod)
+}
+
+func TestUndeleteStopsNoPodWhoseVolumesWouldEndOnTwoNodes(t *testing.T) {
+	const asks = "not confirmed"
+	for name, test := range map[string]struct {
+		keptOn     map[string]string
+		args, want string
+	}{
+		"one of two": {map[string]string{"data": "a", "wal": "a"}, "data",
+			"claim data would be on node a, and wal elsewhere; to give them all their kept data, run: kubectl anynode undelete old-data old-wal -n shop"},
+		"the advised command":    {map[string]string{"data": "a", "wal": "a"}, "old-data old-wal", asks},
+		"the other is not kept":  {map[string]string{"data": "a"}, "data", "first run: kubectl anynode move wal --to a -n shop"},
+		"it is kept elsewhere":   {map[string]string{"data": "a", "wal": "b"}, "data", "first run: kubectl anynode move wal --to a -n shop"},
+		"both, from two nodes":   {map[string]string{"data": "a", "wal": "b"}, "data wal", "name kept volumes of one node"},
+		"one, on the pod's node": {map[string]string{"data": "b", "wal": "b"}, "data", asks},
+	} {
+		r := newRecovery(t, podOnNodeB(t, test.keptOn)...)
+		if err := r.undelete(r.command, strings.Fields(test.args)); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: got %v, want %q", name, err, test.want)
+		}
 	}
 }
 

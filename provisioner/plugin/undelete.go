@@ -136,6 +136,7 @@ func (s *session) resumeUndeletes(ctx context.Context, args []string) (left []st
 }
 
 func (s *session) planUndeletes(ctx context.Context, args []string) (plans []askedUndelete, _ error) {
+	var all []undelete.Undelete
 	for _, typed := range args {
 		pv, err := undelete.Find(ctx, s.client, s.namespace, typed)
 		if err != nil {
@@ -150,9 +151,10 @@ func (s *session) planUndeletes(ctx context.Context, args []string) (plans []ask
 			return nil, fmt.Errorf("claim %s is meant twice, and can have only one volume", name)
 		}
 		plans = append(plans, askedUndelete{Undelete: u, command: s.undeleteOf(typed)})
+		all = append(all, u)
 		s.showUndelete(u)
 	}
-	return plans, nil
+	return plans, undelete.CheckTogether(ctx, s.client, all)
 }
 
 // describeHost says what a PV's path is on.
