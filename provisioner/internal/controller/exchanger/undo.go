@@ -16,9 +16,11 @@ import (
 func (j *job) undo(ctx context.Context) error {
 	claimed := j.claimed()
 	if j.Entry().Job.Fenced {
-		if err := claimed.Unfence(ctx); err != nil && !claimed.CanUnparkFenced() {
+		err := claimed.Unfence(ctx)
+		if err != nil && !claimed.CanUnparkFenced() {
 			return err
 		}
+		claimed.StillFenced = err != nil
 	}
 	if !j.Entry().Job.ParkedAt.IsZero() {
 		if err := claimed.Unpark(ctx); err != nil {

@@ -277,14 +277,13 @@ func (j *job) stayOnTarget(ctx context.Context) error {
 	return nil
 }
 
-// repointToOrigins ends a return that is committed.
-func (j *job) repointToOrigins(ctx context.Context) error {
-	job := j.Entry().Job
+// originsOf returns where the PVs point to once a return is committed.
+func originsOf(job move.Job) []switcher.Target {
 	targets := make([]switcher.Target, len(job.Volumes))
 	for i, v := range job.Volumes {
 		targets[i] = switcher.Target{Node: job.From, Location: v.Source.Location, Point: v.Origin.Restore}
 	}
-	return j.switchOf().Repoint(ctx, targets)
+	return targets
 }
 
 // discardAbandonedCopies removes the new copies after a return. Those of a lost target may have writes that only its loss made the admin give up.

@@ -53,13 +53,15 @@ func (j *job) undo(ctx context.Context) error {
 }
 
 func (j *job) restorePVs(ctx context.Context) error {
-	switch job := j.Entry().Job; {
+	job, s := j.Entry().Job, j.switchOf()
+	s.StillFenced = job.Fenced
+	switch {
 	case job.Return.Committed:
-		return j.repointToOrigins(ctx)
+		return s.Repoint(ctx, originsOf(job))
 	case job.ParkedAt.IsZero():
 		return nil
 	}
-	return j.switchOf().Unpark(ctx)
+	return s.Unpark(ctx)
 }
 
 // whyPodsWait explains an evicted pod that cannot return to its volume.

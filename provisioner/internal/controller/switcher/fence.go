@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
@@ -40,7 +42,15 @@ func (s *Switch) Unfence(ctx context.Context) error {
 }
 
 // CanUnparkFenced says whether the PVs may be unparked though Unfence has failed. A dead node must not keep them parked: they could not
-// even be released. A pod then waits for its directory. But a replaced provisioner's PV may have the kubelet make an empty one.
+// even be released. A pod then waits for its directory. A replaced provisioner's PV has to be changed for that, by requireDirectory,
+// so it stays parked for as long as its node exists.
 func (s *Switch) CanUnparkFenced() bool {
-	return !slices.ContainsFunc(s.Volumes, func(v Volume) bool { return v.Directory.Foreign })
+	return !slices.ContainsFunc(s.Volumes, func(v Volume) bool { return v.Directory.Foreign && s.cluster().Node(v.Node) != nil })
+}
+
+// requireDirectory keeps the kubelet of a node that returns from making an empty directory in the place of a fenced one.
+func requireDirectory(pv *v1.PersistentVolume) {
+	if source := pv.Spec.HostPath; source != nil {
+		pv.Spec.HostPath = &v1.HostPathVolumeSource{Path: source.Path, Type: new(v1.HostPathDirectory)}
+	}
 }

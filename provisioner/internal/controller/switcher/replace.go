@@ -82,6 +82,9 @@ func (s *Switch) recreate(ctx context.Context, v Volume, change func(*v1.Persist
 	}
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.Moving, s.JobID)
 	change(pv)
+	if s.StillFenced {
+		requireDirectory(pv)
+	}
 	// With the old date and mark, it would look restored from a backup, and outlive a claim that is deleted
 	// just now. One that was restored must go on looking so.
 	if volume.IsNative(pv) && !volume.AwaitsClaim(v.PV) {

@@ -32,6 +32,8 @@ type Switch struct {
 	// JobID is the mark that the PVs carry until Release.
 	JobID   string
 	Volumes []Volume
+	// StillFenced is set by a job that gives the PVs their directories back though Unfence has failed.
+	StillFenced bool
 
 	// Store writes the PV of Volumes[i] into the job's journal.
 	Store func(ctx context.Context, i int, pv *v1.PersistentVolume) error
