@@ -50,7 +50,7 @@ func (s *session) showMoves(rows []moving.Row) error {
 		}},
 		{Title: "RATE", Cell: func(r row) string { return when(r.Progress.Rate > 0, console.Bytes(r.Progress.Rate)+"/s") }},
 		{Title: "LEFT", Cell: func(r row) string { return when(r.Progress.Left() > 0, duration.HumanDuration(r.Progress.Left())) }},
-		{Title: "PAUSE", Cell: row.ExpectedPause},
+		{Title: "PAUSE", Cell: row.Pause},
 		{Title: "FOR", Cell: func(r row) string { return duration.HumanDuration(max(time.Since(r.Since), 0)) }},
 		{Title: "PHASE", Cell: row.ShownPhase},
 		{Note: true, Cell: func(r row) string {

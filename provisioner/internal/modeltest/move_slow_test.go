@@ -48,7 +48,7 @@ func TestMoveIsNotUndoneForASlowHelper(t *testing.T) {
 		w.awaitPhase(move.Stopping, "")
 		w.stallHelpers("n1")
 		w.awaitEvent(a.claims[0], "Moved to", 2*stall)
-		if pause := w.moves()[0].Job.ExpectedPause; pause < stall {
+		if pause := w.moves()[0].Job.Pause; pause < stall {
 			t.Errorf("the move shows a pause of %s, and its volume was out of use for over %s", pause, stall)
 		}
 	})

@@ -74,8 +74,10 @@ type Job struct {
 	// Refused has the nodes whose disks turned the data down, each with its reason.
 	Refused map[string]string `json:"refused,omitempty"`
 
-	// ExpectedPause is what the latest pass says about the last one. Once the move is over, it is the pause that there was.
+	// ExpectedPause is what the latest pass says about the last one.
 	ExpectedPause time.Duration `json:"expectedPause,omitempty"`
+	// Pause is how long the volumes were out of use. It is set when the move enters Moved.
+	Pause time.Duration `json:"pause,omitempty"`
 	// Workloads are those of the pods that are stopped, as Group.Workloads names them.
 	Workloads []string `json:"workloads,omitempty"`
 	// AwaitsPods holds from when pods are stopped until their successors have been ready on the new copies, or are no longer wanted.

@@ -41,8 +41,7 @@ func (j *job) switchOver(ctx context.Context) error {
 	uncommitted := err != nil
 	err = j.enter(ctx, move.Moved, func(job *move.Job) {
 		job.RemoveAt, job.Uncommitted = time.Now().Add(j.mover.GracePeriod), uncommitted
-		// The estimate has served, and the list of moves shows what the pause was.
-		job.ExpectedPause = pause
+		job.Pause = pause
 	})
 	if err != nil {
 		return err

@@ -29,6 +29,8 @@ type Row struct {
 	journal.Status
 	// ExpectedPauseSeconds is known once a pass has shown it.
 	ExpectedPauseSeconds float64 `json:"expectedPauseSeconds,omitempty"`
+	// PauseSeconds is the pause that there was, once the volumes have moved.
+	PauseSeconds float64 `json:"pauseSeconds,omitempty"`
 	// AwaitsPods says that the pods are yet to be ready on the new copy.
 	AwaitsPods bool `json:"awaitsPods,omitempty"`
 	// RemoveAt is when the old copy goes.
@@ -45,10 +47,13 @@ func MoveRow(e move.Entry) Row {
 	return Row{
 		ID: e.ID, Kind: "move", Namespace: e.Job.Namespace, Claims: e.Job.Claims(), From: e.Job.From, To: e.Job.To,
 		Status: e.Status, RemoveAt: e.Job.RemoveAt, Reason: e.Job.Reason, Failed: e.Job.Failed,
-		ExpectedPauseSeconds: e.Job.ExpectedPause.Round(100 * time.Millisecond).Seconds(), AwaitsPods: e.Phase == move.Moved && e.Job.AwaitsPods,
-		WentBack: e.Phase == move.Undone && e.Job.Return.Asked && e.Job.Return.Committed,
+		ExpectedPauseSeconds: inSeconds(e.Job.ExpectedPause), PauseSeconds: inSeconds(e.Job.Pause),
+		AwaitsPods: e.Phase == move.Moved && e.Job.AwaitsPods,
+		WentBack:   e.Phase == move.Undone && e.Job.Return.Asked && e.Job.Return.Committed,
 	}
 }
+
+func inSeconds(pause time.Duration) float64 { return pause.Round(100 * time.Millisecond).Seconds() }
 
 // ImportRow shows an import.
 func ImportRow(e move.ImportEntry) Row {
@@ -95,12 +100,13 @@ func (c *Cluster) Rows(ctx context.Context, namespace string) ([]Row, error) {
 	return rows, errors.Join(movesErr, importsErr, exchangesErr)
 }
 
-// ExpectedPause is empty while it is not known.
-func (r Row) ExpectedPause() string {
-	if r.ExpectedPauseSeconds == 0 {
+// Pause is the pause that there was, or else the one that is expected. It is empty while neither is known.
+func (r Row) Pause() string {
+	seconds := cmp.Or(r.PauseSeconds, r.ExpectedPauseSeconds)
+	if seconds == 0 {
 		return ""
 	}
-	return duration.HumanDuration(time.Duration(math.Round(r.ExpectedPauseSeconds)) * time.Second)
+	return duration.HumanDuration(time.Duration(math.Round(seconds)) * time.Second)
 }
 
 // IsBeforeCommit says whether the job is in a phase that a cancel ends, so that its progress is no news after one.
@@ -143,8 +149,8 @@ func (r Row) Doing() string {
 		return activity + ", since " + r.Reason
 	case r.Phase == move.Copying:
 		return activity + " to node " + r.To
-	case r.Phase == move.Stopping && r.ExpectedPause() != "":
-		return activity + ", for about " + r.ExpectedPause()
+	case r.Phase == move.Stopping && r.Pause() != "":
+		return activity + ", for about " + r.Pause()
 	case r.AwaitsPods:
 		return "moved; the pods are starting"
 	case !r.RemoveAt.IsZero():

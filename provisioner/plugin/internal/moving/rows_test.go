@@ -2,11 +2,13 @@ package moving_test
 
 import (
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/install"
@@ -33,6 +35,18 @@ func TestRollbackAndUndeleteAreListedWithWhyTheyWait(t *testing.T) {
 			t.Fatalf("got %v and %v, want the %s", rows, err, want)
 		}
 		if got := rows[0].Kind + " of " + rows[0].Subject() + " from " + rows[0].From + ", " + rows[0].Doing(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestRealPauseIsShownInPlaceOfTheExpectedOne(t *testing.T) {
+	for want, job := range map[string]move.Job{
+		"":   {},
+		"3s": {ExpectedPause: 3 * time.Second},
+		"7s": {ExpectedPause: 3 * time.Second, Pause: 7 * time.Second},
+	} {
+		if got := moving.MoveRow(move.Entry{Job: job}).Pause(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
