@@ -78,7 +78,10 @@ func (n *node) locate(l *task.Location) (*base, error) {
 		return nil, notMounted(l.Base)
 	}
 	n.lock()
-	if b.share != nil && b.err == nil && !b.is(l.Disk) {
+	if b.err != nil {
+		return nil, b.err
+	}
+	if b.share != nil && !b.is(l.Disk) {
 		return nil, b.lacksShare(l.Disk)
 	}
 	if err := cmp.Or(n.checkNotMisplaced(b, l.Disk), b.checkPresent()); err != nil {
@@ -96,7 +99,7 @@ func (n *node) locate(l *task.Location) (*base, error) {
 
 // checkNotMisplaced says where the disk is, if another base path of the request has it and b does not. The node must be locked.
 func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
-	if hasAnother := b.err == nil && !b.is(disk); !hasAnother {
+	if b.is(disk) {
 		return nil
 	}
 	for _, other := range n.bases {

@@ -59,10 +59,15 @@ func (n *node) deleteForeign(foreign *task.DeleteForeign) error {
 	return cmp.Or(err, b.checkNoneHidden(v.Dir, n.whyExpectedHere(b)))
 }
 
+// mayLackDisk says whether a sign that a disk belongs at the base path counts. None does against a ledger, which shows that the place was meant.
+func (b *base) mayLackDisk(sign string) bool {
+	return sign != "" && b.ledger.ID() == ""
+}
+
 // checkNoneHidden keeps a delete from counting as done while there is a sign that the volume's disk is not mounted.
 // That the directory was there proves nothing: the kubelet makes it anew for a PV of the type DirectoryOrCreate.
 func (b *base) checkNoneHidden(dir, sign string) error {
-	if sign == "" || b.ledger.ID() != "" {
+	if !b.mayLackDisk(sign) {
 		return nil
 	}
 	return refuse(task.Unmounted, "nothing is left of %s on the system disk, but it may be on a disk that is not mounted, since %s", b.dir.Path(dir), sign)
@@ -71,7 +76,7 @@ func (b *base) checkNoneHidden(dir, sign string) error {
 // checkNoStandIn keeps a job from taking a directory that the kubelet has made under a mount point for the volume's data.
 func (n *node) checkNoStandIn(b *base, dir string) error {
 	sign := n.whyExpectedHere(b)
-	if sign == "" || b.ledger.ID() != "" {
+	if !b.mayLackDisk(sign) {
 		return nil
 	}
 	return refuse(task.Unmounted, "%s is on the system disk, though %s", b.dir.Path(dir), sign).

@@ -15,7 +15,15 @@ import (
 )
 
 // copiedFlags leaves out those that only tell how one filesystem stores a file.
-const copiedFlags = tree.Protective | tree.NoCOW | tree.NoDump | tree.NoAtime | tree.Sync | tree.DirSync
+// It is in the order that they are set in: an immutable file takes no other.
+var copiedFlags = []struct {
+	flag tree.Flags
+	name string
+}{
+	{tree.NoCOW, "the NOCOW flag"}, {tree.NoDump, "the nodump flag"}, {tree.NoAtime, "the noatime flag"},
+	{tree.Sync, "the sync flag"}, {tree.DirSync, "the dirsync flag"},
+	{tree.AppendOnly, "the append-only flag"}, {tree.Immutable, "the immutable flag"},
+}
 
 // metadata is what a file carries beside its content.
 type metadata struct {
@@ -48,7 +56,9 @@ func readMetadata(h handle, stat *unix.Stat_t) (metadata, error) {
 		if err != nil {
 			return m, fmt.Errorf("read its flags: %w", err)
 		}
-		m.Flags = flags & copiedFlags
+		for _, each := range copiedFlags {
+			m.Flags |= flags & each.flag
+		}
 	}
 	names, err := h.attributeNames()
 	for _, name := range names {

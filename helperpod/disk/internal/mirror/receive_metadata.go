@@ -106,22 +106,12 @@ func refusesAttribute(fd int, err error) bool {
 	return unix.Fstatfs(fd, &stat) == nil && stat.Bavail*uint64(stat.Frsize) > plenty
 }
 
-// flagNames is in the order that the flags are set in: an immutable file takes no other.
-var flagNames = []struct {
-	flag tree.Flags
-	name string
-}{
-	{tree.NoCOW, "the NOCOW flag"}, {tree.NoDump, "the nodump flag"}, {tree.NoAtime, "the noatime flag"},
-	{tree.Sync, "the sync flag"}, {tree.DirSync, "the dirsync flag"},
-	{tree.AppendOnly, "the append-only flag"}, {tree.Immutable, "the immutable flag"},
-}
-
 // setFlags clears none, so a base path that an admin has made NOCOW passes that on.
 func (r *Receiver) setFlags(flags tree.Flags, file copied) error {
 	if flags != 0 && file.onlyPins {
 		return violation("only a regular file or a directory has flags")
 	}
-	for _, wanted := range flagNames {
+	for _, wanted := range copiedFlags {
 		if flags&wanted.flag == 0 {
 			continue
 		}
