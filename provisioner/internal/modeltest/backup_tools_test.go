@@ -5,6 +5,7 @@ package modeltest
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +60,19 @@ func TestImmediateCloneThatVeleroRestoredWaitsForItsPod(t *testing.T) {
 		w.awaitEvent("saved", "restore or start that pod", time.Minute)
 		w.addPod("db", veleroFilling("saved"), "saved")
 		w.expectNoCopy("saved")
+	})
+}
+
+func TestCloneThatVeleroRestoredHearsOfItsSourceOnlyIfItNeedsIt(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.schedulerPaused = true
+		w.addClaim("unsaved", plainClass, cloning("gone"), restoredByVelero)
+		if w.pass(5 * time.Second); strings.Contains(w.eventsOn("unsaved"), "Warning") {
+			t.Errorf("before its pod is restored, the claim has the events:\n%s", w.eventsOn("unsaved"))
+		}
+		w.addPod("db", veleroFilling(), "unsaved")
+		w.editClaim("unsaved", on("n1"))
+		w.awaitEvent("unsaved", "cannot clone claim gone: it does not exist", 10*time.Second)
 	})
 }
 

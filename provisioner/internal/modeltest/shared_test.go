@@ -150,6 +150,18 @@ func TestPodLeavesANodeThatLacksTheShare(t *testing.T) {
 	})
 }
 
+func TestCloneOntoAShareIsRefusedBeforeItHasAPod(t *testing.T) {
+	inWorldWithShare(t, func(w *world) {
+		w.provision("local", plainClass, on("n1"))
+		w.schedulerPaused = true
+		w.addClaim("onto-share", sharedClass, cloning("local"))
+		w.awaitEvent("onto-share", "copies nothing onto a shared filesystem", 5*time.Second)
+		if events := w.eventsOn("onto-share"); strings.Contains(events, "Nothing has been copied") {
+			t.Errorf("the clone is promised a copy:\n%s", events)
+		}
+	})
+}
+
 func TestReservationsOnAShareCountOnEveryNode(t *testing.T) {
 	inWorldWithShare(t, func(w *world) {
 		w.provision("first", sharedClass, on("n1"), gibibytes(8))

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
@@ -34,4 +35,9 @@ func Redated(pv *v1.PersistentVolume, at time.Time) *v1.PersistentVolume {
 	pv = pv.DeepCopy()
 	pv.Annotations[names.ProvisionedAt] = at.UTC().Format(time.RFC3339)
 	return pv
+}
+
+// IsRestoredByVelero holds for a claim whose data source may be only its history. Its pod shows whether Velero fills it instead.
+func IsRestoredByVelero(claim *v1.PersistentVolumeClaim) bool {
+	return metav1.HasLabel(claim.ObjectMeta, "velero.io/restore-name")
 }

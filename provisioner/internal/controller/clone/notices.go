@@ -13,10 +13,12 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/loop"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -53,7 +55,11 @@ func (n *Notices) Run(ctx context.Context) { n.loop.Run(ctx, 1) }
 
 func (n *Notices) tell(_ context.Context, name cache.ObjectName) error {
 	clone := n.inventories.Cluster.Claim(name)
-	if clone == nil || !n.waitsForPod(clone) {
+	if clone == nil || volume.IsRestoredByVelero(clone) {
+		return nil
+	}
+	target := n.classIfWaiting(clone)
+	if target == nil {
 		return nil
 	}
 	source := cache.NewObjectName(clone.Namespace, SourceName(clone))
@@ -63,6 +69,8 @@ func (n *Notices) tell(_ context.Context, name cache.ObjectName) error {
 	case pv != nil && volume.IsShared(pv):
 		refusal := errcode.CloneSource.Errorf("cannot clone claim %s: %w", source.Name, volume.ErrShared)
 		n.events.Event(clone, v1.EventTypeWarning, names.ReasonProvisioningFailed, errcode.Labelled(refusal).Error())
+	case target.Shared:
+		n.events.Event(clone, v1.EventTypeWarning, names.ReasonProvisioningFailed, errcode.Labelled(inventory.ErrCopyToShare).Error())
 	default:
 		n.events.Eventf(clone, v1.EventTypeNormal, names.ReasonNothingCopied, "Nothing has been copied from claim %s yet: the copy is made "+
 			"when a pod first uses this claim. To save the data as it is now, take a VolumeSnapshot", source.Name)
@@ -70,11 +78,15 @@ func (n *Notices) tell(_ context.Context, name cache.ObjectName) error {
 	return nil
 }
 
-func (n *Notices) waitsForPod(claim *v1.PersistentVolumeClaim) bool {
+// classIfWaiting returns nil unless the claim is of a class of ours, and waits for a pod.
+func (n *Notices) classIfWaiting(claim *v1.PersistentVolumeClaim) *class.Class {
 	storageClass, err := n.inventories.Cluster.Classes.Lister().Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
 	if err != nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnSelectedNode) {
-		return false
+		return nil
+	}
+	if ptr.Deref(storageClass.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer {
+		return nil
 	}
 	served, _ := n.inventories.Classes(storageClass, claim)
-	return served != nil && ptr.Deref(storageClass.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
+	return served
 }

@@ -5,25 +5,21 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/state"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-const (
-	// veleroRestoreLabel is on all that Velero has restored.
-	veleroRestoreLabel = "velero.io/restore-name"
-	// veleroWaitContainer is the init container that holds a pod up until Velero has filled the volumes that it mounts.
-	veleroWaitContainer = "restore-wait"
-)
+// veleroWaitContainer is the init container that holds a pod up until Velero has filled the volumes that it mounts.
+const veleroWaitContainer = "restore-wait"
 
 // isFilledByVelero says whether the claim needs an empty volume in spite of its data source.
 //
 // Velero restores a claim with the source that it was first made from, and writes the saved files over what the volume holds.
 // A copy would mix the source's files with them, and a source that is gone would hold the restore up for good.
 func (c *Creator) isFilledByVelero(ctx context.Context, claim *v1.PersistentVolumeClaim) (bool, error) {
-	if dataSourceOf(claim) == nil || !metav1.HasLabel(claim.ObjectMeta, veleroRestoreLabel) {
+	if dataSourceOf(claim) == nil || !volume.IsRestoredByVelero(claim) {
 		return false, nil
 	}
 	pods, err := state.UsersOf(claim).List(ctx, c.Cluster.Client)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/snapshot"
+	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/view"
 )
@@ -128,6 +129,10 @@ func (w *world) explainSnapshotsOf(claim *v1.PersistentVolumeClaim) (found []Fin
 func sourceGone(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	source := claim.Spec.DataSource
 	if source == nil || claim.Spec.VolumeName != "" || !w.isOurs(claim) {
+		return nil
+	}
+	if volume.IsRestoredByVelero(claim) {
+		// It may need no source. If it does, the controller says so once there is a pod.
 		return nil
 	}
 	f := problem(SourceGone, "The claim's data source does not exist, and nothing has been copied.").

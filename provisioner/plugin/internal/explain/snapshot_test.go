@@ -149,6 +149,10 @@ func TestCopiesThatWaitForAPod(t *testing.T) {
 		{"a clone is no backup yet", func(s stage) { s.snapshot().Status.ReadyToUse = new(true); s.copyOf("PersistentVolumeClaim", "data") },
 			[]Cause{NoPodYet}, []string{"Nothing has been copied"}},
 		{"its source is gone", func(s stage) { s.copyOf("PersistentVolumeClaim", "data") }, []Cause{SourceGone}, []string{"undelete", "without dataSource"}},
+		{"Velero may fill it in place of its source", func(s stage) {
+			s.copyOf("PersistentVolumeClaim", "data")
+			s.Claims[0].Labels = map[string]string{"velero.io/restore-name": "restore"}
+		}, []Cause{NoPodYet}, nil},
 		{"its source's volume is kept for it", func(s stage) {
 			s.copyOf("PersistentVolumeClaim", "data")
 			pv := s.pv("pv-data", "local", "a")
