@@ -3,6 +3,9 @@
 package modeltest
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
 
@@ -71,6 +75,32 @@ func TestVolumeThatIsKeptTooLateIsNotOfferedToUndelete(t *testing.T) {
 		w.awaitEvent(pv.Name, "its data is gone", time.Minute)
 		w.awaitGone(pv, time.Minute)
 	})
+}
+
+func TestVolumeThatIsKeptInTimeStaysKeptThoughAScanCannotListIt(t *testing.T) {
+	for want, spoil := range map[string]func(record string) string{
+		"its record is damaged": func(string) string { return "{" },
+		"a job is at work on it": func(record string) string {
+			return strings.Replace(record, `"version":1`, `"version":2,"kind":"`+string(task.Fenced)+`","attempt":{"job":"undelete","number":1}`, 1)
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				pv := w.stallDelete()
+				w.setRecoveryParameter(plainClass, "keepDeleted", "7d")
+				w.awaitKept(pv)
+				file := filepath.Join(w.nodes["n1"].bays[basePaths[0]].visibleDir(), task.LedgerDir, "volumes", pv.Name)
+				record, err := os.ReadFile(file)
+				w.must(errors.Join(err, os.WriteFile(file, []byte(spoil(string(record))), 0o600)))
+				w.nodes["n1"].kubeletDown = false
+				w.awaitEvent(pv.Name, want, time.Minute)
+				w.must(os.WriteFile(file, record, 0o600))
+				w.pass(time.Minute)
+				w.awaitKept(pv)
+				w.expectData(pv, true)
+			})
+		})
+	}
 }
 
 func TestEachRemovalLeavesAnEvent(t *testing.T) {

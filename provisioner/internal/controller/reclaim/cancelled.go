@@ -81,8 +81,8 @@ func (r *Removals) lossOf(ctx context.Context, a attempt) error {
 	scan, err := r.dispatcher.Wait(ctx, dispatch.Job{
 		Node: a.Node.Name, Key: "look for " + a.pv.Name, Task: task.Task{Scan: &task.Scan{Volumes: true}}, Bases: []task.Base{{Path: target.Base, Shared: a.Shared}},
 	})
-	if err == nil && scan.Disks[target.Base].ID != target.Disk.ID {
-		err = errors.New("its disk cannot be read")
+	if err == nil {
+		err = checkListable(scan, target)
 	}
 	trash := path.Join(target.Base, task.LedgerDir, "trash", target.Volume)
 	if err != nil {
@@ -94,6 +94,19 @@ func (r *Removals) lossOf(ctx context.Context, a attempt) error {
 		return errGone
 	case scan.Volumes[i].State == task.Deleting:
 		return fmt.Errorf("what is left of its data is in %s; move that back, or restore from a snapshot or a backup", trash)
+	}
+	return nil
+}
+
+// checkListable fails if the volume may have its data and yet be missing from the scan's list.
+func checkListable(scan dispatch.Outcome, target *task.Location) error {
+	switch disk := scan.Disks[target.Base]; {
+	case disk.ID != target.Disk.ID:
+		return errors.New("its disk cannot be read")
+	case slices.Contains(disk.Damaged, target.Volume):
+		return errors.New("its record is damaged")
+	case slices.ContainsFunc(scan.Held, func(held task.HeldRecord) bool { return held.Volume == target.Volume }):
+		return errors.New("a job is at work on it")
 	}
 	return nil
 }
