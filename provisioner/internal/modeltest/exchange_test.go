@@ -151,6 +151,22 @@ func TestDisplacedDataOutlastsANodeThatIsLostRightAfterTheCommit(t *testing.T) {
 	})
 }
 
+func TestDisplacedVolumeNeedsNoFurtherWriteOnceItsRollbackHasEnded(t *testing.T) {
+	inMoveWorld(t, 1, func(plain *world) {
+		w, ask := exchanges["rollback"](plain)
+		request := ask()
+		c := w.run(request)
+		w.await(time.Minute, func() error {
+			pv := w.volume(request.Pairs[0].Spare)
+			return complain(pv == nil || !kept.Is(pv), "no PV has been displaced")
+		})
+		if pv := w.volume(request.Pairs[0].Spare); !volume.IsMoving(pv) || !kept.IsExcludedFromBackups(pv) {
+			t.Errorf("the PV should have its label while the job holds it, and has %v and %v", pv.Labels, pv.Annotations)
+		}
+		w.must(w.awaitEnd(c))
+	})
+}
+
 func TestRollbackPassesASnapshotThatWaitsForTheClaim(t *testing.T) {
 	inMoveWorld(t, 1, func(plain *world) {
 		w, ask := exchanges["rollback"](plain)

@@ -125,6 +125,8 @@ func (j *job) describeDisplaced(pv *v1.PersistentVolume, i int) {
 	pv.Spec.ClaimRef.UID = uuid.NewUUID()
 	kept.Inherit(pv, present.PV)
 	kept.OfferToPurge(pv)
+	// The keeper would add this only after the job has ended, and that write could make a purge fail.
+	kept.ExcludeFromBackups(pv)
 	if metadata, found := present.PV.Annotations[names.ClaimMetadata]; found {
 		pv.Annotations[names.ClaimMetadata] = metadata
 	}
