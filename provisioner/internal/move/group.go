@@ -174,6 +174,10 @@ func (w *World) member(name cache.ObjectName) (Member, error) {
 		return Member{}, fmt.Errorf("the class %q of claim %s, which says where it may go, is gone or not served by anynode; "+
 			"create the class again, or stop the provisioner that anynode replaces", m.PV.Spec.StorageClassName, name.Name)
 	}
+	if m.Class.Shared {
+		return Member{}, fmt.Errorf("claim %s is tied to its node, but its class %q has since become shared, and anynode copies nothing onto a share; "+
+			"make a new claim, and copy the data with a pod that mounts both", name.Name, m.Class.Name)
+	}
 	return m, nil
 }
 

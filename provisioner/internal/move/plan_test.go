@@ -258,6 +258,9 @@ func TestAMoveIsRefused(t *testing.T) {
 			c.claims[0].OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "db", Controller: new(true)}}
 			c.claims[0].Name, c.volumes[0].Spec.ClaimRef.Name, c.asked = "db-scratch", "db-scratch", "db-scratch"
 		}, "is ephemeral"},
+		"if its class has become shared": {func(c *cluster) {
+			c.classes[0].Parameters = map[string]string{"paths": "/share", "shared": "true"}
+		}, "has since become shared"},
 		"while it is being cloned":     {func(c *cluster) { c.claims[0].Finalizers = []string{names.CloneSourceFinalizer} }, "being cloned"},
 		"without its class":            {func(c *cluster) { c.classes = nil }, "create the class again"},
 		"for another provisioner's PV": {func(c *cluster) { c.volumes[0].Annotations = nil }, "kubectl anynode import"},
