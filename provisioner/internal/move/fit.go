@@ -16,6 +16,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/nodefit"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
@@ -83,6 +84,23 @@ func (w *World) checkOtherVolumes(g *Group, pod *Pod, node *v1.Node) error {
 		}
 	}
 	return nil
+}
+
+// SharesNeededOn returns the base paths of the shared volumes that the group's pods will mount on the node.
+// Such a PV admits a node that lacks its share, so only a helper can tell whether the pods would start.
+func (w *World) SharesNeededOn(g *Group, node string) []string {
+	if node == g.From.Name {
+		return nil
+	}
+	bases := sets.New[string]()
+	for _, pod := range slices.Concat(g.Returning(), g.Future) {
+		for _, claim := range pod.claims {
+			if pv := w.VolumeOf(claim); pv != nil && volume.IsShared(pv) {
+				bases.Insert(pv.Annotations[names.BasePath])
+			}
+		}
+	}
+	return sets.List(bases)
 }
 
 // others leaves out the pods that use one of the group's claims.

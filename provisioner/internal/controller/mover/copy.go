@@ -70,7 +70,7 @@ func (j *job) prepareLastPass(ctx context.Context) (*move.Group, error) {
 	if err := j.recheck(ctx, world, group); err != nil {
 		return nil, err
 	}
-	if err := j.copyWhileNodesAreUp(ctx, len(group.Running()) > 0); err != nil {
+	if err := j.copyWhileNodesAreUp(ctx, len(group.Running()) > 0, world.SharesNeededOn(group, job.To)); err != nil {
 		return nil, err
 	}
 	hadPods := len(group.Running()) > 0
@@ -91,11 +91,14 @@ func (j *job) prepareLastPass(ctx context.Context) (*move.Group, error) {
 }
 
 // copyWhileNodesAreUp does not wait for a helper on a node that has stopped, which would keep the turn from other moves.
-func (j *job) copyWhileNodesAreUp(ctx context.Context, hasPods bool) error {
+func (j *job) copyWhileNodesAreUp(ctx context.Context, hasPods bool, shares []string) error {
 	job := j.Entry().Job
 	up, stop := loop.Until(ctx, func() bool { return j.isDown(job.From) || j.isDown(job.To) })
 	defer stop()
 	err := j.hold(up)
+	if err == nil {
+		err = j.fill.CheckShares(up, job.To, shares)
+	}
 	if err == nil {
 		err = j.reserveAll(up)
 	}
