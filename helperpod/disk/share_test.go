@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -106,6 +107,27 @@ func TestLookingAtAShareWritesNothing(t *testing.T) {
 	if fault := m.run(task.Task{Scan: &task.Scan{Volumes: true, Probe: true}}).Disks[0].Fault; fault != nil {
 		t.Error(fault)
 	}
+}
+
+func TestScratchFileThatACrashLeftOnAShareGoesOnceItIsOld(t *testing.T) {
+	const ledger = share + "/" + task.LedgerDir
+	m := newShare(t)
+	m.volume("first", share, "first")
+	m.write(ledger+"/writing-OLD", "{")
+	m.write(ledger+"/writing-NEW", "{")
+	for _, name := range []string{"/writing-OLD", "/id", "/lock"} {
+		m.check(os.Chtimes(m.at(ledger+name), time.Time{}, time.Now().Add(-48*time.Hour)))
+	}
+	id, err := os.ReadFile(m.at(ledger + "/id"))
+	m.check(err)
+	m.volume("second", share, "second")
+	for name, stays := range map[string]bool{"/writing-OLD": false, "/writing-NEW": true, "/lock": true} {
+		_, err := os.Stat(m.at(ledger + name))
+		equal(t, "whether "+name+" is there", err == nil, stays)
+	}
+	idAfter, err := os.ReadFile(m.at(ledger + "/id"))
+	m.check(err)
+	equal(t, "the id", string(idAfter), string(id))
 }
 
 func TestShareWhoseLocksStayOnTheNodeIsRefused(t *testing.T) {

@@ -86,8 +86,9 @@ func (l *Ledger) Restore(record Record) error {
 }
 
 // Sweep removes the empty directories that a crash has left in tmp and the
-// trash without a record. What it cannot remove does no harm.
+// trash without a record, and its scratch files on a share. What it cannot remove does no harm.
 func (l *Ledger) Sweep() {
+	l.base.SweepScratch(scratchPath)
 	for _, dir := range []string{stagingDir, trashDir} {
 		names, _ := l.list(dir)
 		for _, name := range names {

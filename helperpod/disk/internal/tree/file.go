@@ -5,11 +5,17 @@ package tree
 import (
 	"crypto/rand"
 	"errors"
+	"math"
 	"os"
 	"path"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// abandonedAfter is far longer than a write takes, and than a node's clock is likely to differ from its file server's.
+const abandonedAfter = 24 * time.Hour
 
 // ReadFile reads the start of a small file into buffer, and returns the part that it filled.
 func (d *Dir) ReadFile(rel string, buffer []byte) ([]byte, error) {
@@ -80,4 +86,28 @@ func (d *Dir) writeThrough(scratch string, data []byte, rename func(scratch stri
 		_ = d.Unlink(scratch)
 	}
 	return err
+}
+
+// SweepScratch removes the files that writes by way of scratch have left on a share, where the next write does not use the same name.
+// A recent one stays, since a helper that the lock does not reach may be about to rename it.
+func (d *Dir) SweepScratch(scratch string) {
+	if d.share == nil {
+		return
+	}
+	names, _ := d.Names(path.Dir(scratch), math.MaxInt)
+	for _, name := range names {
+		if rel := path.Join(path.Dir(scratch), name); strings.HasPrefix(rel, scratch+"-") && d.isAbandoned(rel) {
+			_ = d.Unlink(rel)
+		}
+	}
+}
+
+func (d *Dir) isAbandoned(rel string) bool {
+	fd, err := d.OpenFd(rel, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && time.Since(time.Unix(stat.Mtim.Unix())) > abandonedAfter
 }
