@@ -20,7 +20,7 @@ func (s *session) exchanges() exchange.Client {
 func (s *session) resumeExchange(ctx context.Context, asked string) (*exchange.Request, error) {
 	if s.dryRun {
 		// Resume withdraws a request that has not ended, and only reads any other.
-		switch earlier, err := s.requestsOf(ctx, asked); {
+		switch earlier, err := s.exchanges().Earlier(ctx, asked); {
 		case err != nil || len(earlier) == 0:
 			return nil, err
 		case slices.ContainsFunc(earlier, isUnfinished):
@@ -34,27 +34,12 @@ func (s *session) resumeExchange(ctx context.Context, asked string) (*exchange.R
 	return done, err
 }
 
-// requestsOf returns the requests that earlier runs of these commands have left on PVs.
-func (s *session) requestsOf(ctx context.Context, commands ...string) (found []exchange.Request, _ error) {
-	list, err := s.client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	isAsked := func(pair exchange.Pair) bool { return slices.Contains(commands, pair.Command) }
-	for _, pv := range list.Items {
-		if request, _ := exchange.RequestOf(&pv); request != nil && slices.ContainsFunc(request.Pairs, isAsked) {
-			found = append(found, *request)
-		}
-	}
-	return found, nil
-}
-
 func isUnfinished(request exchange.Request) bool { return request.Outcome == nil }
 
 // missedEarlierRun says whether a refusal may be due to an earlier run of one of these commands.
 // A job deletes its PVs and makes them again, and in between resumeExchange cannot see its request.
 func (s *session) missedEarlierRun(ctx context.Context, commands ...string) bool {
-	earlier, _ := s.requestsOf(ctx, commands...) // Without an answer, the refusal stands.
+	earlier, _ := s.exchanges().Earlier(ctx, commands...) // Without an answer, the refusal stands.
 	return slices.ContainsFunc(earlier, isUnfinished)
 }
 

@@ -15,6 +15,7 @@ import (
 const (
 	stillWaiting = "still waiting for "
 	atWork       = "which is at work; a large clone or delete takes time, and otherwise one of the node's disks may hang"
+	notStarted   = "to start; if this lasts, check the node's kubelet"
 )
 
 // PendingError says that a job is not finished, and goes on.
@@ -34,8 +35,11 @@ func (e *PendingError) Error() string {
 	case e.Warning != "":
 		return fmt.Sprintf(stillWaiting+"helper pod %s/%s to start (%s); check the node", e.Namespace, e.Pod, e.Warning)
 	}
-	return fmt.Sprintf(stillWaiting+"helper pod %s/%s to start; if this lasts, check the node's kubelet", e.Namespace, e.Pod)
+	return fmt.Sprintf(stillWaiting+"helper pod %s/%s "+notStarted, e.Namespace, e.Pod)
 }
+
+// TellsOfPlainStart says whether an event's message ends with the PendingError of a helper that is yet to start, and against which nothing is known.
+func TellsOfPlainStart(message string) bool { return strings.HasSuffix(message, notStarted) }
 
 // Awaited says what a Healthy job waits for, in words that report no failure.
 func (e *PendingError) Awaited() string {

@@ -90,29 +90,40 @@ func (c Client) Run(ctx context.Context, r Request, shown []v1.Pod) error {
 	return nil
 }
 
-// Resume looks for a request that an interrupted run of the command has left, and sees it to its end.
-// It returns the request if that has just been carried out, since doing it twice would bury the data that the first run displaced.
-func (c Client) Resume(ctx context.Context, command string) (*Request, error) {
+// Earlier returns the requests that earlier runs of these commands have left on PVs.
+func (c Client) Earlier(ctx context.Context, commands ...string) (found []Request, _ error) {
 	list, err := c.Kubernetes.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
+	isAsked := func(pair Pair) bool { return slices.Contains(commands, pair.Command) }
 	for _, pv := range list.Items {
-		r, _ := RequestOf(&pv)
-		if r == nil || !slices.ContainsFunc(r.Pairs, func(pair Pair) bool { return pair.Command == command }) {
-			continue
+		if request, _ := RequestOf(&pv); request != nil && slices.ContainsFunc(request.Pairs, isAsked) {
+			found = append(found, *request)
 		}
+	}
+	return found, nil
+}
+
+// Resume looks for a request that an interrupted run of the command has left, and sees it to its end.
+// It returns the request if that has just been carried out, since doing it twice would bury the data that the first run displaced.
+func (c Client) Resume(ctx context.Context, command string) (*Request, error) {
+	earlier, err := c.Earlier(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range earlier {
 		if r.Outcome == nil {
 			c.Note("Waiting for an earlier run of this command to end.")
-			if err := c.withdraw(ctx, *r); err != nil {
+			if err := c.withdraw(ctx, r); err != nil {
 				return nil, err
 			}
-			if r.Outcome, err = c.await(ctx, *r, func(context.Context) error { return nil }); err != nil {
+			if r.Outcome, err = c.await(ctx, r, func(context.Context) error { return nil }); err != nil {
 				return nil, err
 			}
 		}
 		if r.Outcome.Undone == "" && time.Since(r.Outcome.At) < rememberDone {
-			return r, nil
+			return &r, nil
 		}
 	}
 	return nil, nil

@@ -1,7 +1,5 @@
 package exchange
 
-import "slices"
-
 // JournalKind is the kind of the journals of rollbacks and undeletes.
 const JournalKind = "exchange"
 
@@ -14,7 +12,7 @@ type Summary struct {
 
 // Command is "rollback" or "undelete".
 func (s Summary) Command() string {
-	if slices.ContainsFunc(s.Request.Pairs, func(pair Pair) bool { return pair.Snapshot != "" }) {
+	if s.Request.IsRollback() {
 		return "rollback"
 	}
 	return "undelete"

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -53,6 +54,11 @@ type Outcome struct {
 	At time.Time `json:"at"`
 	// Undone says why the claims are as they were. It is empty if they have their new data.
 	Undone string `json:"undone,omitempty"`
+}
+
+// IsRollback is false for an undelete.
+func (r Request) IsRollback() bool {
+	return slices.ContainsFunc(r.Pairs, func(pair Pair) bool { return pair.Snapshot != "" })
 }
 
 // NewRequest returns a request for claims of one namespace.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 )
@@ -50,7 +51,7 @@ func (w *world) isSettled(since time.Time) bool { return w.Taken.Sub(since) >= s
 
 // isHelperStarting holds for the first minute of a wait for a helper pod against which nothing is known.
 func (w *world) isHelperStarting(event *v1.Event) bool {
-	return strings.HasSuffix(event.Message, "to start; if this lasts, check the node's kubelet") && !w.isSettled(event.FirstTimestamp.Time)
+	return dispatch.TellsOfPlainStart(event.Message) && !w.isSettled(event.FirstTimestamp.Time)
 }
 
 // holdsUp says whether a job's last event, which may be nil, tells of a problem.

@@ -130,7 +130,7 @@ func (s *Survey) exchangeStatuses() map[string]string {
 	for _, pv := range s.view.AllVolumes() {
 		switch request, _ := exchange.RequestOf(pv); {
 		case request == nil:
-		case request.Pairs[0].Snapshot != "":
+		case request.IsRollback():
 			statuses[request.ID] = "RollingBack"
 		default:
 			statuses[request.ID] = "Undeleting"
