@@ -180,6 +180,30 @@ func TestMoveKeepsAttributesAndFlagsAndRemovesTheOldCopy(t *testing.T) {
 	})
 }
 
+func TestCopyHasNoFlagThatItsSourceLacks(t *testing.T) {
+	const flags = tree.NoDump | tree.NoAtime | tree.Sync
+	onRealMounts(t, func(*machine) {
+		for from, to := range map[string]string{"ext4": "xfs", "xfs": "btrfs", "btrfs": "ext4"} {
+			t.Run(from+" to "+to, func(t *testing.T) {
+				m := moveBetween(t, from, to)
+				for _, path := range []string{"/f", "/x", "/x/y"} {
+					m.changeFlags("/a/ns/d"+path, flags, 0)
+				}
+				m.do(m.reserve())
+				m.do(m.pass(false))
+
+				// The new file's copy is made in a directory that has the flags by now.
+				m.write("/a/ns/d/x/new", "data")
+				for _, path := range []string{"/f", "/x/new", "/x/y"} {
+					m.changeFlags("/a/ns/d"+path, 0, flags)
+				}
+				m.do(m.pass(false))
+				equal(t, "flags", m.carried("/b/.anynode/tmp/pv"), m.carried("/a/ns/d"))
+			})
+		}
+	})
+}
+
 func TestCloneAndSnapshotKeepAttributesAndFlags(t *testing.T) {
 	onRealMounts(t, func(*machine) {
 		m := moveBetween(t, "btrfs", "btrfs")

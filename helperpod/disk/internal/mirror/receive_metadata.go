@@ -106,10 +106,18 @@ func refusesAttribute(fd int, err error) bool {
 	return unix.Fstatfs(fd, &stat) == nil && stat.Bavail*uint64(stat.Frsize) > plenty
 }
 
-// setFlags clears none, so a base path that an admin has made NOCOW passes that on.
+// strayFlags are those that a copy may have from its directory or from an earlier pass, and loses unless its source has them.
+// NOCOW is not among them, so a base path that an admin has made NOCOW passes that on.
+const strayFlags = tree.NoDump | tree.NoAtime | tree.Sync | tree.DirSync
+
 func (r *Receiver) setFlags(flags tree.Flags, file copied) error {
 	if flags != 0 && file.onlyPins {
 		return violation("only a regular file or a directory has flags")
+	} else if file.onlyPins {
+		return nil
+	}
+	if err := tree.ChangeFlags(file.fd, 0, strayFlags&^flags); err != nil && !refusesFlags(err) {
+		return fmt.Errorf("clear the flags that its source lacks: %w", err)
 	}
 	for _, wanted := range copiedFlags {
 		if flags&wanted.flag == 0 {
@@ -124,9 +132,11 @@ func (r *Receiver) setFlags(flags tree.Flags, file copied) error {
 	return nil
 }
 
+func refusesFlags(err error) bool { return tree.IsUnsupported(err) || errors.Is(err, unix.EPERM) }
+
 // trySetFlag reads the flag back, since some filesystems ignore one that they do not have.
 func trySetFlag(fd int, flag tree.Flags) (kept bool, err error) {
-	if err := tree.ChangeFlags(fd, flag, 0); tree.IsUnsupported(err) || errors.Is(err, unix.EPERM) {
+	if err := tree.ChangeFlags(fd, flag, 0); refusesFlags(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
