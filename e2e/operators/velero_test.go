@@ -131,8 +131,10 @@ func (v velero) expectPassedOver(pv string) {
 	v.Run("kubectl", "label", "pv", pv, selector)
 	v.Run("velero", "backup", "create", "volumes", "--include-resources=persistentvolumes", "--selector", selector)
 	v.awaitPhase("backups.velero.io/volumes", "Completed")
-	if !slices.ContainsFunc(v.logLines("Excluding item because it has label"), func(line string) bool { return strings.Contains(line, pv) }) {
-		v.T.Errorf("Velero has saved the kept PV %s", pv)
+	// Velero's line names the backup and not the item, but only this PV was selected.
+	sawIt := slices.ContainsFunc(v.logLines("Excluding item because it has label"), func(line string) bool { return strings.Contains(line, "velero/volumes") })
+	if saved := v.kubectl("get", "backups.velero.io/volumes", "-o=jsonpath={.status.progress.itemsBackedUp}"); !sawIt || saved != "" {
+		v.T.Errorf("Velero has not passed over the kept PV %s; its count of saved items is %q", pv, saved)
 	}
 }
 
