@@ -24,7 +24,7 @@ var skipReasons = []skipReason{
 	{"a feature of CSI", regexp.MustCompile(`group snapshots|VolumeAttributesClass|volume modify|volume ?[lL]imits|same volumeHandle`)},
 	{"a time limit", regexp.MustCompile(`performance test options`)},
 	{"SELinux", regexp.MustCompile(`without SELinux`)},
-	{"never run in this pattern", regexp.MustCompile(`is (not )?ephemeral|ephemeral volumes with immediate binding`)},
+	{"never run in this pattern", regexp.MustCompile(`is (not )?ephemeral|ephemeral volumes with immediate binding|not support snapshots`)},
 }
 
 // explainSkips counts the skipped specs by reason. One with another reason is a failure, since the suites also
