@@ -105,3 +105,26 @@ func TestEvacuationGoesPastAClaimThatCannotMove(t *testing.T) {
 		t.Error("cancelling has lifted a cordon that the evacuation did not set")
 	}
 }
+
+func TestMovesAndEvacuationsWhoseTargetsCross(t *testing.T) {
+	harness.Slow(t)
+	s := harness.Alone(t)
+	class := s.Class()
+	writerOn := func(name, node string) writer {
+		return startWriterOn(s.Scenario, node, harness.Workload{Name: name, Class: class, Edits: []harness.PodEdit{s.ScheduleTo(source, target, harness.Untainted)}})
+	}
+	a, b := writerOn("a", source), writerOn("b", target)
+
+	s.ExpectPlugin(0, args("move", a.claim(), "--to", target, "--yes", "--wait=false"))
+	s.ExpectPlugin(0, args("move", b.claim(), "--to", source, "--yes", "--wait=false"))
+	a.awaitOn(target, 2)
+	b.awaitOn(source, 2)
+
+	// The first evacuation may choose the node that the second is about to empty.
+	for _, from := range []string{source, target} {
+		s.Defer(func() { s.ExpectPlugin(0, args("evacuate", from, "--cancel", "--wait=false")) })
+		s.ExpectPlugin(0, args("evacuate", from, "--yes", "--wait=false"))
+	}
+	a.awaitOn(harness.Untainted, 3)
+	b.awaitOn(harness.Untainted, 3)
+}

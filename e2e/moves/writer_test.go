@@ -35,13 +35,17 @@ type writer struct {
 
 func startWriter(s *harness.Scenario, name, class string, volumes ...string) writer {
 	s.T.Helper()
-	w := writer{s, harness.Workload{
-		Name: name, Script: count, Volumes: append([]string{"data"}, volumes...), Class: class,
-		Edits: []harness.PodEdit{harness.Graceful, s.ScheduleTo(source, target)},
-	}}
-	claimOn(s, w.Workload, source)
+	return startWriterOn(s, source, harness.Workload{Name: name, Volumes: volumes, Class: class, Edits: []harness.PodEdit{s.ScheduleTo(source, target)}})
+}
+
+// startWriterOn adds the script and the volume data to the workload.
+func startWriterOn(s *harness.Scenario, node string, workload harness.Workload) writer {
+	s.T.Helper()
+	w := writer{s, workload}
+	w.Script, w.Volumes, w.Edits = count, append([]string{"data"}, w.Volumes...), append(w.Edits, harness.Graceful)
+	claimOn(s, w.Workload, node)
 	s.Deploy(w.Workload)
-	s.AwaitWorkload(w.Workload, source)
+	s.AwaitWorkload(w.Workload, node)
 	w.awaitStarts(1)
 	return w
 }
