@@ -193,6 +193,10 @@ func (w *world) after(delay time.Duration, do func()) {
 
 // tick lets a second pass.
 func (w *world) tick() {
+	// The controller's requests change the world under this lock. A timer that wakes the controller
+	// does not put it after what the test has read or written without the lock, and this does.
+	w.api.mu.Lock()
+	w.api.mu.Unlock() //nolint:staticcheck // It is taken only for the order.
 	time.Sleep(time.Second)
 	synctest.Wait()
 	due := w.later
