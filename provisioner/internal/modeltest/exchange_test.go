@@ -222,19 +222,25 @@ func TestSmallerKeptVolumeGrowsToItsClaimAndKeepsItsRetain(t *testing.T) {
 	})
 }
 
+// inheritTwice leaves the claim data with an inherited volume on the node, and an earlier one that is kept on n2.
+func (w *exchangeWorld) inheritTwice(node string) (old, present *v1.PersistentVolume) {
+	w.takeOver()
+	old = w.inherit("data", "n2")
+	w.awaitBound("data", time.Minute)
+	w.editVolume(old.Name, kept.KeepUntilPurged)
+	w.deleteClaim("data")
+	present = w.inherit("data", node)
+	w.awaitBound("data", time.Minute)
+	w.awaitKept(old)
+	// The judge of disks knows nothing of fences.
+	clear(w.precious)
+	return old, present
+}
+
 func TestInheritedVolumeIsUndeletedUnderAClaimThatExists(t *testing.T) {
 	inMoveWorld(t, 1, func(plain *world) {
 		w := plain.withExchanges(keepingClass, 1, false)
-		w.takeOver()
-		old := w.inherit("data", "n2")
-		w.awaitBound("data", time.Minute)
-		w.editVolume(old.Name, kept.KeepUntilPurged)
-		w.deleteClaim("data")
-		newer := w.inherit("data", "n2")
-		w.awaitBound("data", time.Minute)
-		w.awaitKept(old)
-		// The judge of disks knows nothing of fences.
-		clear(w.precious)
+		old, newer := w.inheritTwice("n2")
 		w.must(w.awaitEnd(w.run(exchange.NewRequest(claimNamespace, exchange.WithVolume("undelete", w.claim("data"), w.volume(old.Name))))))
 		if now := w.volume(newer.Name); volume.PathOf(now) != volume.PathOf(old) || !volume.IsNative(now) {
 			t.Errorf("the claim has %v", now)

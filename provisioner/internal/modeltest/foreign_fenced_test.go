@@ -12,7 +12,6 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/exchange"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
 // moveInherited returns an app on n1 whose volume the old provisioner has made, and is asked to move to n2.
@@ -81,16 +80,7 @@ func TestUndeleteLetsGoOfAnInheritedVolumeWhoseNodeIsDeletedDuringTheFence(t *te
 	inMoveWorld(t, 1, func(plain *world) {
 		w := plain.withExchanges(keepingClass, 1, false)
 		w.stopApp()
-		w.takeOver()
-		old := w.inherit("data", "n2")
-		w.awaitBound("data", time.Minute)
-		w.editVolume(old.Name, kept.KeepUntilPurged)
-		w.deleteClaim("data")
-		present := w.inherit("data", "n1")
-		w.awaitBound("data", time.Minute)
-		w.awaitKept(old)
-		// The judge of disks knows nothing of fences.
-		clear(w.precious)
+		old, present := w.inheritTwice("n1")
 		w.run(exchange.NewRequest(claimNamespace, exchange.WithVolume("undelete", w.claim("data"), w.volume(old.Name))))
 		w.await(time.Minute, func() error {
 			pv := w.volume(present.Name)
