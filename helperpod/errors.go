@@ -51,6 +51,15 @@ func (e *StartError) Error() string {
 	return fmt.Sprintf("the helper pod %s: %s", e.Stage, e.Message)
 }
 
+// MissingPathsError is the StartError of a pod with hostPath volumes of the type Directory, at whose paths the kubelet finds none.
+type MissingPathsError struct {
+	*StartError
+	// Paths are those that the kubelet has reported so far.
+	Paths []string
+}
+
+func (e *MissingPathsError) Unwrap() error { return e.StartError }
+
 // errLost marks a pod that was deleted or evicted before it finished.
 var errLost = errors.New("the helper pod was removed before it finished")
 

@@ -32,6 +32,8 @@ type Runner struct {
 	// StartTimeout bounds the time until the container runs; zero means
 	// DefaultStartTimeout. A running container has no deadline but the context's.
 	StartTimeout time.Duration
+	// EventInterval is the pause between looks at the events of a pod that is yet to start. Zero means two seconds.
+	EventInterval time.Duration
 	// Shortcut, if set, is tried with the first pod of each job.
 	Shortcut Shortcut
 }

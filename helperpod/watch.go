@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -39,8 +40,8 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, short
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	early, updates := shortcut.Await(ctx, pod), r.follow(ctx, pod)
-	startTimeout := cmp.Or(r.StartTimeout, DefaultStartTimeout)
-	startDeadline, lookAtEvents := time.After(startTimeout), time.After(eventInterval)
+	startTimeout, interval := cmp.Or(r.StartTimeout, DefaultStartTimeout), cmp.Or(r.EventInterval, eventInterval)
+	startDeadline, lookAtEvents := time.After(startTimeout), time.After(interval)
 	var logged <-chan string
 	var secretDeadline <-chan time.Time
 	var secretErr error
@@ -80,7 +81,7 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, short
 			if err != nil {
 				return Exit{}, err
 			}
-			lookAtEvents = time.After(max(eventInterval, restPerLook*time.Since(began)))
+			lookAtEvents = time.After(max(interval, restPerLook*time.Since(began)))
 			progress.Warning = warning
 			report()
 		case <-startDeadline:
@@ -151,14 +152,25 @@ func (r *Runner) startWarning(ctx context.Context, pod *v1.Pod, last string) (st
 		return last, nil
 	}
 	warning := ""
+	var failed *StartError
+	var missing []string
 	for _, event := range events.Items {
 		if event.Type != v1.EventTypeWarning || event.InvolvedObject.UID != pod.UID {
 			continue
 		}
 		warning = event.Reason + ": " + event.Message
 		if path := hostPathNamedIn(event.Message, pod); event.Reason == "FailedMount" && path != "" {
-			return "", &StartError{Stage: StageMount, Message: event.Message, HostPath: path}
+			failed = cmp.Or(failed, &StartError{Stage: StageMount, Message: event.Message, HostPath: path})
+			if strings.Contains(event.Message, "hostPath type check failed") {
+				missing = append(missing, path)
+			}
 		}
+	}
+	switch {
+	case len(missing) > 0:
+		return "", &MissingPathsError{StartError: failed, Paths: missing}
+	case failed != nil:
+		return "", failed
 	}
 	return warning, nil
 }

@@ -36,6 +36,9 @@ func disksOfTasks(tasks []task.Task, path string) []task.Identity {
 }
 
 func (b *base) identity() task.Identity {
+	if b.missing {
+		return task.Identity{Root: b.fs.Root}
+	}
 	return task.Identity{ID: b.ledger.ID(), Root: b.fs.Root}
 }
 

@@ -19,6 +19,10 @@ func (n *node) describe() []task.Disk {
 	}
 	disks := make([]task.Disk, len(n.bases))
 	for i, b := range n.bases {
+		if b.missing {
+			disks[i] = n.describeMissing(b)
+			continue
+		}
 		disks[i] = n.describeBase(b)
 		err := cmp.Or(n.checkAvailable(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.explainDenial(b.probeErr))
 		if err != nil {

@@ -10,8 +10,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
-	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -45,19 +43,19 @@ type Options struct {
 	Stop   <-chan struct{}
 }
 
-func (o *Options) setDefaults() {
+func (o *Options) setDefaults(bases []task.Base) {
 	if o.MountPath == nil {
 		o.MountPath = task.MountPath
 	}
 	if o.Hangs == nil {
-		o.Hangs = func(index int) bool { return tree.Hangs(o.MountPath(index), ledger.IDPath, hangLimit) }
+		o.Hangs = func(index int) bool { return hangsAt(o.MountPath(index), bases[index]) }
 	}
 }
 
 // Run does the tasks in their order, once it has moved the volumes of all Deletes to the trash.
 // A task or a base path that fails stops no other.
 func Run(request task.Request, options Options) task.Answer {
-	options.setDefaults()
+	options.setDefaults(request.Bases)
 	n := openNode(request, options)
 	defer n.close()
 	if options.GiveUp != nil {

@@ -4,12 +4,14 @@ package disk
 
 import (
 	"math"
+	"path"
 	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
+	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
 // Filesystem is what is known of the filesystem that a base path is on.
@@ -34,14 +36,16 @@ type Filesystem struct {
 // kubeletsFile is mounted into every container from the kubelet's directory.
 const kubeletsFile = "/dev/termination-log"
 
-// measurer returns a function that asks the kernel about a base path.
-func measurer(dir *tree.Dir) func() (Filesystem, error) {
+// measurer returns a function that asks the kernel about a base path. Dir is that path or, if it is missing, the nearest above it.
+func measurer(dir *tree.Dir, b task.Base) func() (Filesystem, error) {
 	locate := sync.OnceValues(func() (Filesystem, error) {
 		place, err := tree.PlaceOf(dir.Fd())
+		missing := strings.TrimPrefix(b.Path, dir.Path("."))
+		root := path.Join(place.Root, missing)
 		// The node's mount table is out of sight. But only on the filesystem that is
 		// mounted at / does the whole path show in the root, behind any subvolume's name.
-		system := strings.HasSuffix(place.Root, dir.Path(".")) || place.Device == kubeletsDevice()
-		return Filesystem{Device: place.Device, Type: place.Type, Root: place.Root, System: system, LocksStayLocal: place.LocksStayLocal},
+		system := strings.HasSuffix(root, dir.Path(missing)) || place.Device == kubeletsDevice()
+		return Filesystem{Device: place.Device, Type: place.Type, Root: root, System: system, ReadOnly: place.ReadOnly, LocksStayLocal: place.LocksStayLocal},
 			dir.Wrap("find the filesystem of", ".", err)
 	})
 	return func() (Filesystem, error) {
@@ -58,7 +62,10 @@ func measurer(dir *tree.Dir) func() (Filesystem, error) {
 		// btrfs has no fixed number of inodes, and reports none at all.
 		fs.NoInodes = stat.Files > 0 && stat.Ffree == 0
 		fs.FreeInodes = int64(min(stat.Ffree, math.MaxInt64))
-		fs.ReadOnly = stat.Flags&unix.ST_RDONLY != 0
+		// The mount of a directory above may be read-only just for this helper.
+		if b.Above == "" {
+			fs.ReadOnly = stat.Flags&unix.ST_RDONLY != 0
+		}
 		return fs, nil
 	}
 }

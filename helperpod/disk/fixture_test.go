@@ -103,7 +103,7 @@ func (m *machine) crashBefore(prefix string, t task.Task) {
 }
 
 func (m *machine) options() disk.Options {
-	options := disk.Options{MountPath: func(i int) string { return m.at(m.bases[i].Path) }, Step: m.step, NoSync: m.facts != nil}
+	options := disk.Options{MountPath: func(i int) string { return m.at(m.bases[i].Mounted()) }, Step: m.step, NoSync: m.facts != nil}
 	options.ReadOnlyPath = func(mount task.Mount) string { return m.at(mount.Host) }
 	options.Connect = func(task.Peer) ([]io.ReadWriteCloser, error) { return []io.ReadWriteCloser{m.conn}, nil }
 	if m.hung != nil {

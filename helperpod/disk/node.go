@@ -39,6 +39,8 @@ type store struct {
 	measure func() (Filesystem, error)
 	// err puts the store out of use for the rest of the run.
 	err error
+	// missing says that the base path does not exist. Dir is then the nearest directory above it, which err keeps every task from.
+	missing bool
 	// share is the first base path that leads here and is shared, or nil.
 	share *base
 
@@ -54,7 +56,7 @@ func openNode(request task.Request, options Options) *node {
 	for i, b := range request.Bases {
 		s := &store{err: hangs(b.Path)}
 		if !hung[i] {
-			s = n.openStore(i, b.Path, options)
+			s = n.openStore(i, b, options)
 		}
 		n.bases = append(n.bases, &base{path: b.Path, known: slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path)), sighting: b.Sighting, store: s})
 		if b.Shared && s.err == nil && s.share == nil {
@@ -76,14 +78,19 @@ func (s *store) sharePath() string {
 	return s.share.path
 }
 
-func (n *node) openStore(index int, path string, options Options) *store {
-	dir, err := tree.Open(options.MountPath(index), path, tree.Hooks{Step: options.Step, NoSync: options.NoSync})
+func (n *node) openStore(index int, b task.Base, options Options) *store {
+	dir, err := openNearest(options.MountPath(index), b, tree.Hooks{Step: options.Step, NoSync: options.NoSync})
 	if err != nil {
 		return &store{err: err}
 	}
-	s := &store{dir: dir, measure: measurer(dir)}
+	s := &store{dir: dir, measure: measurer(dir, b)}
 	if options.Filesystem != nil {
 		s.measure = func() (Filesystem, error) { return options.Filesystem(index) }
+	}
+	if b.Above != "" && dir.Path(".") != b.Path {
+		s.markMissing(b)
+		n.stores = append(n.stores, s)
+		return s
 	}
 	if s.id, err = dir.ID(); err != nil {
 		dir.Close()

@@ -14,6 +14,9 @@ import (
 
 // scan always succeeds: what is wrong with a base path is told with its disk.
 func (n *node) scan(scan *task.Scan) task.Result {
+	if scan.Probe {
+		n.rehearseAboveMissing()
+	}
 	n.load()
 	var volumes []task.Volume
 	var held []task.HeldRecord

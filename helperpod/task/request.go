@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -39,6 +40,14 @@ type Base struct {
 	Sighting *Sighting `json:"sighting,omitempty"`
 	// Shared says that the path is on a filesystem which several nodes have mounted, unless this node lacks it.
 	Shared bool `json:"shared,omitempty"`
+	// Above, if set, is a directory above Path that is mounted in its place, because the kubelet finds no
+	// directory at Path. If there is none, the helper describes the filesystem that Path would be made on.
+	Above string `json:"above,omitempty"`
+}
+
+// Mounted returns the directory of the node that is mounted for the base path.
+func (b Base) Mounted() string {
+	return cmp.Or(b.Above, b.Path)
 }
 
 // MountPath is where the helper finds the base path with this index.

@@ -31,7 +31,9 @@ type batch struct {
 	replace chan struct{}
 	// unmountable are the base paths that the helper does without.
 	unmountable map[string]task.Fault
-	request     task.Request
+	// missing are the paths at which the kubelet has found no directory.
+	missing []string
+	request task.Request
 	// direct says how the last answer came.
 	direct bool
 }
@@ -96,7 +98,7 @@ func isPostponed(result task.Result) bool {
 func (b *batch) askWithoutBadPaths(ctx context.Context) (task.Answer, error) {
 	b.unmountable = b.dispatcher.bad.toSkip(b.lane.node, b.tickets)
 	answer, err := b.ask(ctx)
-	for b.leaveOutPathAtFault(err) {
+	for b.mountAboveMissing(err) || b.leaveOutPathAtFault(err) {
 		answer, err = b.ask(ctx)
 	}
 	if err == nil {
@@ -143,6 +145,9 @@ func (b *batch) pod(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
 		return nil, errNothingLeft
 	}
 	b.request = requestFor(b.tickets, b.unmountable)
+	for i, base := range b.request.Bases {
+		b.request.Bases[i].Above = aboveMissing(base, b.missing)
+	}
 	if slices.ContainsFunc(b.tickets, func(t *ticket) bool { return t.Expires }) {
 		b.request.NotAfter = notAfter
 	}
@@ -184,16 +189,16 @@ func (b *batch) leaveOutPathAtFault(err error) bool {
 	if !errors.As(err, &start) || start.HostPath == "" {
 		return false
 	}
-	if _, leftOut := b.unmountable[start.HostPath]; leftOut {
+	path := start.HostPath
+	if i := slices.IndexFunc(b.request.Bases, func(base task.Base) bool { return base.Mounted() == path }); i >= 0 {
+		path = b.request.Bases[i].Path
+	}
+	if _, leftOut := b.unmountable[path]; leftOut {
 		return false
 	}
-	fault := task.Fault{
-		Cause:  task.DiskError,
-		Base:   start.HostPath,
-		Detail: fmt.Sprintf("%s cannot be mounted into the helper (%s)", start.HostPath, start.Message),
-	}
-	if b.lane.isShare(start.HostPath) {
-		fault = missingShare(start.HostPath, start.Message)
+	fault := task.Fault{Cause: task.DiskError, Base: path, Detail: fmt.Sprintf("%s cannot be mounted into the helper (%s)", path, start.Message)}
+	if b.lane.isShare(path) {
+		fault = missingShare(path, start.Message)
 	}
 	b.unmountable[fault.Base] = fault
 	b.dispatcher.bad.remember(b.lane.node, fault)

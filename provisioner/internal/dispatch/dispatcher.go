@@ -77,6 +77,9 @@ func New(ctx context.Context, client kubernetes.Interface, config Config) *Dispa
 		lanes:   map[laneKey]*lane{},
 		tickets: map[ticketKey]*ticket{},
 	}
+	if config.StartedBy == names.ByPlugin {
+		d.runner.EventInterval = promptEventInterval
+	}
 	d.helpers, d.stopHelpers = context.WithCancel(ctx)
 	return d
 }

@@ -60,13 +60,14 @@ func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request) (*v1.Po
 	for i, base := range request.Bases {
 		name := "base-" + strconv.Itoa(i)
 		// Created if missing, even for a delete: only the helper can tell a disk that is gone from one that is unmounted.
-		source := &v1.HostPathVolumeSource{Path: base.Path, Type: new(v1.HostPathDirectoryOrCreate)}
-		if base.Shared {
-			// Nothing may be made below the mount point of a share that is missing.
+		source := &v1.HostPathVolumeSource{Path: base.Mounted(), Type: new(v1.HostPathDirectoryOrCreate)}
+		if base.Shared || onlyLooks(request) {
+			// Nothing may be made below the mount point of a share that is missing, nor by a look.
 			source.Type = new(v1.HostPathDirectory)
 		}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: source}})
-		container.VolumeMounts = append(container.VolumeMounts, v1.VolumeMount{Name: name, MountPath: task.MountPath(i)})
+		mount := v1.VolumeMount{Name: name, MountPath: task.MountPath(i), ReadOnly: base.Above != "" && !probes(request)}
+		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
 	pod.Spec.Containers = []v1.Container{container}
 	addNodeMounts(pod, request)

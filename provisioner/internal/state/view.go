@@ -103,7 +103,7 @@ func (v *View) VolumesOn(node *v1.Node) []*v1.PersistentVolume {
 func (v *View) SharedVolumes() []*v1.PersistentVolume { return v.volumes.lookUp(byNodeLabel, onShare) }
 
 // ClassesOn returns the valid classes that anynode serves on the node.
-// Those that exclude the node are left out, since the kubelet would make their base paths there.
+// Those that exclude the node are left out, since a helper that makes a volume would make their base paths there.
 func (v *View) ClassesOn(node *v1.Node, resolve class.Resolver) []*class.Class {
 	var classes []*class.Class
 	for _, storageClass := range v.AllClasses() {

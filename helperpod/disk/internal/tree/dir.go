@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package tree works on directories through file descriptors. No path that it
-// is given can follow a symlink, cross a mount point or leave its directory.
+// is given can follow a symlink or leave its directory, and only Enter crosses a mount point.
 package tree
 
 import (
@@ -58,6 +58,19 @@ func Open(where, name string, hooks Hooks) (*Dir, error) {
 		return nil, d.Wrap("open", ".", err)
 	}
 	return d, nil
+}
+
+// Enter opens a directory below d as Open would, so it may lie on another filesystem. It follows no symlink.
+func (d *Dir) Enter(rel string) (*Dir, error) {
+	how := unix.OpenHow{Flags: unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(d.fd, rel, &how)
+	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
+		err = ErrNotDir
+	}
+	if err != nil {
+		return nil, d.Wrap("open", rel, err)
+	}
+	return &Dir{fd: fd, path: d.Path(rel), hooks: d.hooks}, nil
 }
 
 // Sub opens a directory below d.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,8 @@ type Place struct {
 	Root string
 	// LocksStayLocal says that an NFS mount does not send its locks to the server.
 	LocksStayLocal bool
+	// ReadOnly is about the filesystem itself, whatever this mount of it allows.
+	ReadOnly bool
 }
 
 // PlaceOf looks up an open file in the mount table.
@@ -56,6 +59,7 @@ func PlaceOf(fd int) (Place, error) {
 		Root:   path.Join(m.Root, strings.TrimPrefix(here, m.Mountpoint)),
 		// The kernel shows nolock as local_lock=all too.
 		LocksStayLocal: strings.Contains(m.VFSOptions, "local_lock=all") || strings.Contains(m.VFSOptions, "local_lock=flock"),
+		ReadOnly:       slices.Contains(strings.Split(m.VFSOptions, ","), "ro"),
 	}, nil
 }
 

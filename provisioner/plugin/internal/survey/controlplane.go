@@ -12,7 +12,7 @@ import (
 var errIdleControlPlane = errors.New("it is a tainted node of the control plane, and has no volume; to look at it, name it")
 
 // SkipIdleControlPlane has scans leave out the nodes that are kept for the control plane, unless they have data or are all that there is.
-// A class's base paths are not expected there, and a helper would make them.
+// A class's base paths are not expected there.
 func (s *Survey) SkipIdleControlPlane() {
 	s.skipsIdleControlPlane = slices.ContainsFunc(s.Nodes, func(node *v1.Node) bool { return !isKeptForControlPlane(node) })
 }

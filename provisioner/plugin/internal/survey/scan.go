@@ -68,7 +68,7 @@ func (s *Survey) NodesWithPath(nodes []*v1.Node, dir string) []*v1.Node {
 	})
 }
 
-// classesOn leaves out the classes that exclude the node: the kubelet would make their base paths there.
+// classesOn leaves out the classes that exclude the node.
 func (s *Survey) classesOn(node *v1.Node) []*class.Class {
 	var classes []*class.Class
 	for _, c := range s.Classes {

@@ -1,0 +1,83 @@
+//go:build linux
+
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+// wayDown leads from the directory that is mounted for a base path to the base path.
+func wayDown(b task.Base) string {
+	return path.Join(".", strings.TrimPrefix(b.Path, b.Mounted()))
+}
+
+// openNearest opens the base path or, if that is missing, the nearest directory above it. The path may exist
+// though the kubelet did not find it: it was made a moment later, or the kubelet runs in a container.
+func openNearest(mountPath string, b task.Base, hooks tree.Hooks) (*tree.Dir, error) {
+	mounted, err := tree.Open(mountPath, b.Mounted(), hooks)
+	if err != nil {
+		return nil, err
+	}
+	for rel := wayDown(b); rel != "."; rel = path.Dir(rel) {
+		if dir, err := mounted.Enter(rel); !errors.Is(err, fs.ErrNotExist) {
+			mounted.Close()
+			return dir, err
+		}
+	}
+	return mounted, nil
+}
+
+// hangsAt also probes the base path itself, where a directory above is mounted, since it may be on another disk.
+func hangsAt(mountPath string, b task.Base) bool {
+	if tree.Hangs(mountPath, ledger.IDPath, hangLimit) {
+		return true
+	}
+	return b.Above != "" && tree.Hangs(path.Join(mountPath, wayDown(b)), ledger.IDPath, hangLimit)
+}
+
+// markMissing gives the store the error that a task would get from an empty directory there.
+func (s *store) markMissing(b task.Base) {
+	// A dead disk may say "not found" from the cache.
+	if _, s.err = s.dir.IsEmpty("."); s.err != nil {
+		return
+	}
+	if s.fs, s.err = s.measure(); s.err != nil {
+		return
+	}
+	s.missing = true
+	if s.err = (&base{store: s, path: b.Path}).checkSamePlace(b.Known...); s.err == nil {
+		s.err = refuse(task.OtherDisk, "%s does not exist", b.Path)
+	}
+}
+
+// rehearseAboveMissing tries the directories that the missing base paths would be made in. The node
+// must not be locked, since such a directory has no place in the order of locks.
+func (n *node) rehearseAboveMissing() {
+	for _, b := range n.bases {
+		if !b.missing || b.checkSamePlace(b.known...) != nil {
+			continue
+		}
+		if b.probeErr = b.dir.Lock(lockPatience); b.probeErr == nil {
+			b.rehearse()
+			b.dir.Unlock()
+		}
+	}
+}
+
+// describeMissing returns what the base path would be, once it is made.
+func (n *node) describeMissing(b *base) task.Disk {
+	disk := n.mountOf(b)
+	disk.Size, disk.Free, disk.EnforcesQuota = b.fs.Size, b.fs.Free, b.enforcesQuota
+	if err := cmp.Or(b.checkSamePlace(b.known...), b.checkWritable(), asError(b.figures().CheckNotFull()), b.explainDenial(b.probeErr)); err != nil {
+		disk.Fault = faultOf(b.path, err)
+	}
+	return disk
+}

@@ -1,0 +1,86 @@
+//go:build linux
+
+package disk_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/anynode-storage/anynode/helperpod/task"
+)
+
+var fullScan = task.Task{Scan: &task.Scan{Volumes: true, Usage: true, Probe: true}}
+
+func TestMissingBasePathHasTheFiguresOfItsParentAndNoneOfItsVolumes(t *testing.T) {
+	m := newMachine(t, "/a")
+	ofParent := m.volume("pv", "/a", "d", "file")
+	for _, base := range []string{"/a/one", "/a/two/deep"} {
+		m.bases, m.facts[base] = append(m.bases, task.Base{Path: base, Above: "/a"}), m.facts["/a"]
+	}
+	defer m.keeps("/")()
+
+	m.before("mkdir /a/"+task.LedgerDir+"-rehearsal", func() {})
+	answer := m.run(fullScan)
+	equal(t, "volumes", len(answer.Results[0].Volumes), 1)
+	want := task.Disk{Identity: task.Identity{Root: "/vols"}, Device: "/a", Size: 100 * gi, Free: 100 * gi, EnforcesQuota: answer.Disks[0].EnforcesQuota}
+	equal(t, "disks", answer.Disks[1:], []task.Disk{want, want})
+
+	ofParent.Base = "/a/one"
+	m.refuses(task.Task{Delete: ofParent}, task.OtherDisk)
+}
+
+func TestBasePathThatOnlyTheKubeletMissesIsScanned(t *testing.T) {
+	m := newMachine(t, "/mnt/a/vols")
+	location := m.volume("pv", "/mnt/a/vols", "d", "file")
+	m.bases[0].Above = "/"
+	equal(t, "volume", m.scan()[0].Location, *location)
+}
+
+func TestFileOrDanglingSymlinkDoesNotPassForAMissingBasePath(t *testing.T) {
+	m := newMachine(t, "/mnt/file", "/mnt/link/vols")
+	m.check(os.RemoveAll(m.at("/mnt")))
+	m.write("/mnt/file", "")
+	m.check(os.Symlink("nowhere", m.at("/mnt/link")))
+	m.bases[0].Above, m.bases[1].Above = "/mnt", "/mnt"
+	for _, d := range m.run(fullScan).Disks {
+		if d.Fault == nil || d.Fault.Cause != task.DiskError {
+			t.Errorf("got %+v", d)
+		}
+	}
+}
+
+func TestMissingBasePathIsJudgedAsItWouldBeOnceMade(t *testing.T) {
+	onRealMounts(t, func(m *machine) {
+		m.mountTmpfs("/mnt/own", "size=8m")
+		m.mountTmpfs("/mnt/frozen", "ro")
+		m.mkdir("/mnt/unmounted")
+		m.bases = []task.Base{
+			{Path: "/mnt/own/vols", Above: "/mnt/own"},
+			{Path: "/mnt/own/k8s/vols", Above: "/mnt"},
+			{Path: "/data", Above: "/"},
+			{Path: "/mnt/frozen/vols", Above: "/mnt/frozen"},
+			{Path: "/mnt/unmounted/vols", Above: "/mnt/unmounted", Known: []task.Identity{{ID: "disk", Root: "/vols"}}},
+		}
+		// This is how the helper gets a directory above.
+		m.bind("/mnt/own", "/mnt/own")
+		m.check(unix.Mount("", m.at("/mnt/own"), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""))
+		var got []string
+		for _, d := range m.run(task.Task{Scan: &task.Scan{}}).Disks {
+			verdict := task.Cause("ok")
+			if d.Fault != nil {
+				verdict = d.Fault.Cause
+			}
+			got = append(got, fmt.Sprintf("%s system=%t small=%t %s", d.Root, d.System, d.Size == 8<<20, verdict))
+		}
+		equal(t, "disks", got, []string{
+			"/vols system=false small=true ok",
+			"/k8s/vols system=false small=true ok",
+			"/data system=true small=false ok",
+			"/vols system=false small=false DiskError",
+			"/mnt/unmounted/vols system=true small=false Unmounted",
+		})
+	})
+}
