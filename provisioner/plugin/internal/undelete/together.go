@@ -116,12 +116,11 @@ func (c command) soleNodeOf(ctx context.Context, pv *v1.PersistentVolume) (*v1.N
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell whether a pod's volumes would be on one node: %w", err)
 	}
-	admits := volume.Matcher(pv.Spec.NodeAffinity)
-	admitted := slices.DeleteFunc(nodes.Items, func(node v1.Node) bool { return !admits(&node) })
-	if len(admitted) != 1 || volume.IsShared(pv) {
+	if volume.IsShared(pv) {
 		return nil, nil
 	}
-	return &admitted[0], nil
+	node, _ := volume.OnlyNode(pv.Spec.NodeAffinity, state.Lists{Nodes: nodes.Items}.View().AllNodes())
+	return node, nil
 }
 
 // remedy says how the claims that are apart get to the node: by their own kept volumes, or else by a move.
