@@ -3,6 +3,9 @@
 package plugin_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
@@ -11,16 +14,17 @@ import (
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	s, node := harness.Shared(t), harness.NoExecute
 	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
-	s.Provision("on-a", s.Class(harness.Parameter("paths", a.Path)), node)
+	onA := s.Provision("on-a", s.Class(harness.Parameter("paths", a.Path)), node)
 	s.Provision("on-b", s.Class(harness.Parameter("paths", b.Path)), node)
 	mount := func(atA, atB harness.Disk) {
 		s.Sh(node, `umount -l "$1" "$2" && mount -o loop "$3" "$1" && mount -o loop "$4" "$2"`, a.Path, b.Path, atA.Image, atB.Image)
 	}
 	mount(b, a)
 	s.Defer(func() { mount(a, b) })
-	for _, command := range [][]string{{"disks", node}, {"volumes", "--usage"}} {
+	for _, command := range [][]string{{"disks", node}, {"volumes", "--usage"}, {"orphans", node}} {
 		s.ExpectPlugin(1, command, "OtherDisk", "belongs at "+a.Path+" is now at "+b.Path, "belongs at "+b.Path+" is now at "+a.Path)
 	}
+	s.ExpectPlugin(2, []string{"purge", onA.PV.Name, "--node", node, "--yes"}, "is in use", "belongs at "+a.Path)
 }
 
 func TestPluginLeavesAnIdleControlPlaneAlone(t *testing.T) {
@@ -40,4 +44,46 @@ func TestPluginLeavesAnIdleControlPlaneAlone(t *testing.T) {
 		t.Errorf("%s was made on the control plane", s.Base)
 	}
 	s.ExpectPlugin(0, []string{"check", harness.ControlPlane}, "ok")
+}
+
+func TestCommandsThatOnlyLookLeaveNothingOnAnyNode(t *testing.T) {
+	s, node := harness.Alone(t), harness.Untainted
+	volume := s.Provision("data", s.Class(), node)
+	disk := s.Tmpfs(node, "disk", "size=16m")
+	unused := disk.Path + "/not/yet"
+	s.Class(harness.Parameter("paths", unused), harness.Parameter("requireMount", "true"))
+	directories := func() (all string) {
+		for _, n := range s.Nodes() {
+			all += n.Name + ":\n" + s.Sh(n.Name, `for dir; do [[ ! -e $dir ]] || find "$dir" -maxdepth 3 -type d | sort; done`, s.Root, "/var/lib/anynode") + "\n"
+		}
+		return all
+	}
+	before := directories()
+
+	for _, command := range []string{"disks", "check"} {
+		var rows []struct {
+			Node, Path, Filesystem, Status string
+			Paths                          []string
+		}
+		s.PluginJSON(&rows, command, node, harness.NoSchedule)
+		got := map[string]string{}
+		for _, row := range rows {
+			if row.Path == unused || slices.Contains(row.Paths, unused) {
+				got[row.Node] = fmt.Sprint(row.Status, " ", row.Filesystem == "tmpfs")
+			}
+		}
+		// Only the top of a filesystem in RAM counts as a mounted disk.
+		if got[node] != "Unmounted true" || got[harness.NoSchedule] != "Unmounted false" {
+			t.Errorf("%s says of %s: %q", command, unused, got)
+		}
+	}
+	s.ExpectPlugin(0, []string{"volumes", "--usage", "-o", "wide"}, volume.Path)
+	s.ExpectPlugin(0, []string{"snapshots"})
+	s.ExpectPlugin(2, []string{"adopt", "pvc-unknown"}, "no disk has a record")
+	if out := s.Plugin("orphans"); strings.Contains(out.Stderr, "Not seen") {
+		t.Errorf("orphans says: %s", out.Stderr)
+	}
+	if after := directories(); after != before {
+		t.Errorf("the nodes had\n%s\nand now have\n%s", before, after)
+	}
 }

@@ -75,7 +75,7 @@ func (s *session) showChecks(rows []survey.Check) error {
 	type row = survey.Check
 	return showTable(s, rows, "The cluster has no nodes.", func(c row) bool { return c.Problem }, []console.Column[row]{
 		{Title: "NODE", Cell: func(c row) string { return c.Node }},
-		{Title: "TAINTS", Cell: func(c row) string { return strings.Join(c.Taints, ",") }, Elastic: true},
+		{Title: "TAINTS", Cell: func(c row) string { return strings.Join(c.Taints, ",") }, Elastic: true, List: true},
 		{Title: "PATH", Cell: func(c row) string { return c.Path }, Elastic: true},
 		{Title: "CLASSES", Cell: func(c row) string { return strings.Join(c.Classes, ",") }, Wide: true},
 		{Title: "FILESYSTEM", Cell: func(c row) string { return c.Filesystem }},

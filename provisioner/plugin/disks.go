@@ -42,7 +42,7 @@ func (s *session) showDisks(rows []survey.Disk) error {
 	type row = survey.Disk
 	return showTable(s, rows, "No class has a base path on these nodes.", func(d row) bool { return d.Problem }, []console.Column[row]{
 		{Title: "NODE", Cell: func(d row) string { return d.Node }},
-		{Title: "PATHS", Cell: func(d row) string { return strings.Join(d.Paths, ",") }, Elastic: true},
+		{Title: "PATHS", Cell: func(d row) string { return strings.Join(d.Paths, ",") }, Elastic: true, List: true},
 		{Title: "FILESYSTEM", Cell: func(d row) string { return d.Filesystem }, Wide: true},
 		{Title: "DEVICE", Cell: func(d row) string { return d.Device }, Wide: true},
 		{Title: "SYSTEM DISK", Cell: func(d row) string { return when(d.Bytes > 0, yesNo(d.System)) }, Wide: true},

@@ -25,8 +25,19 @@ import (
 
 type importFlags struct {
 	class, to string
-	size      resource.QuantityValue
+	size      sizeFlag
 	wait      bool
+}
+
+// sizeFlag keeps what was typed for messages, since parsing caps a huge size and rewrites others.
+type sizeFlag struct {
+	resource.QuantityValue
+	typed string
+}
+
+func (f *sizeFlag) Set(typed string) error {
+	f.typed = typed
+	return f.QuantityValue.Set(typed)
 }
 
 func (s *session) importCommand() *cobra.Command {
@@ -63,8 +74,8 @@ func (s *session) importDirectory(command *cobra.Command, source, claimName stri
 	if !isPair || node == "" || directory == "" {
 		return fmt.Errorf("%q must be a node and its directory, such as worker-3:/srv/legacy", source)
 	}
-	if err := volume.CheckSize(&flags.size.Quantity); err != nil {
-		return fmt.Errorf("--size: %w", err)
+	if flags.size.Cmp(volume.MaxSize()) > 0 {
+		return fmt.Errorf("--size %s is above the limit of %s, so ask for less", flags.size.typed, new(volume.MaxSize()))
 	}
 	found, err := s.survey(ctx)
 	if err != nil {
@@ -90,7 +101,7 @@ func (s *session) importDirectory(command *cobra.Command, source, claimName stri
 	if !command.Flag("size").Changed {
 		size = *resource.NewQuantity((holds.Bytes*5/4>>30+1)<<30, resource.BinarySI)
 	} else if size.Value() < max(holds.Bytes, 1) {
-		return fmt.Errorf("%s holds %s, which --size %s is too small for", source, console.Bytes(holds.Bytes), &size)
+		return fmt.Errorf("%s holds %s, which --size %s is too small for", source, console.Bytes(holds.Bytes), flags.size.typed)
 	}
 	claim.Spec.Resources.Requests = v1.ResourceList{v1.ResourceStorage: size}
 	s.Line(console.Plain, "This copies %s of node %s (%s in %d files) into the new claim %s/%s (%s, class %s) on node %s.",

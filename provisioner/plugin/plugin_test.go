@@ -186,7 +186,18 @@ func TestReleaseShowsAllThatGoesWithAPodAndADryRunOnlyReads(t *testing.T) {
 func TestImportRefusesASizeAboveTheLimitBeforeItAsksTheCluster(t *testing.T) {
 	a := serve(t, nil)
 	status, printed := a.run(t, "import", "worker:/srv/legacy", "data", "--size", "9Ei")
-	if status == 0 || !strings.Contains(printed, "above the limit of 1Pi") || a.calls.Load() > 0 {
+	if status == 0 || !strings.Contains(printed, "--size 9Ei is above the limit of 1Pi") || a.calls.Load() > 0 {
 		t.Errorf("got status %d after %d calls, and: %s", status, a.calls.Load(), printed)
+	}
+}
+
+func TestPurgeOfAClaimWhoseVolumeIsRetainedNamesTheRemedy(t *testing.T) {
+	lists := largeCluster(1)
+	pv := &lists["persistentvolumes"].(*v1.PersistentVolumeList).Items[0]
+	pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: "team-0", Name: "gone", UID: "uid"}
+	pv.Spec.Local = &v1.LocalVolumeSource{Path: "/mnt/gone"}
+	pv.Status.Phase, pv.Spec.PersistentVolumeReclaimPolicy = v1.VolumeReleased, v1.PersistentVolumeReclaimRetain
+	if status, printed := serve(t, lists).run(t, "purge", "gone", "-n", "team-0", "--yes"); status != 2 || !strings.Contains(printed, "kubectl patch pv "+pv.Name) {
+		t.Errorf("status %d:\n%s", status, printed)
 	}
 }

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +102,16 @@ func (s *session) findRemoval(ctx context.Context, typed string) (removal, error
 	isLiveClaim := slices.ContainsFunc(meant, func(pv v1.PersistentVolume) bool {
 		return pv.Status.Phase == v1.VolumeBound && pv.Spec.ClaimRef.Name == name && pv.Name != name
 	})
+	var retained error
+	for _, pv := range meant {
+		if pv.Spec.ClaimRef.Name == name && pv.Name != name {
+			retained = cmp.Or(retained, rescue.CheckNotRetained(&pv))
+		}
+	}
 	if meant = slices.DeleteFunc(meant, func(pv v1.PersistentVolume) bool { return !kept.Waits(&pv) }); len(meant) == 0 {
+		if retained != nil {
+			return removal{}, retained
+		}
 		if isLiveClaim {
 			return removal{}, fmt.Errorf("claim %s/%s is in use, and no earlier data of it is kept; to remove its data, delete the claim", s.namespace, name)
 		}

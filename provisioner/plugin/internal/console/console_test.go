@@ -39,3 +39,12 @@ func TestTableFitsAHundredColumnsUnlessWideAndTellsEachNoteOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestListThatIsTooWideLosesWholeItems(t *testing.T) {
+	cell := []rune("/mnt/disk1/volumes,/srv/b,/var/lib/anynode")
+	for width, want := range map[int]string{42: string(cell), 41: "/mnt/disk1/volumes,/srv/b +1", 27: "/mnt/disk1/volumes +2", 12: "/m...umes +2"} {
+		if got := (&laidOut{cells: [][]rune{cell}, width: width, list: true}).fit(0); got != want {
+			t.Errorf("in %d columns, got %q, want %q", width, got, want)
+		}
+	}
+}

@@ -26,6 +26,8 @@ type Column[T any] struct {
 	Hidden bool
 	// Elastic cells lose their middle where the table would be too wide.
 	Elastic bool
+	// List says that an elastic cell has items with commas between them. It loses its last items, and says how many.
+	List bool
 	// Note cells are too long for a column. Each different one gets a line below the table.
 	Note bool
 }
@@ -35,6 +37,7 @@ type laidOut struct {
 	cells   [][]rune
 	width   int
 	elastic bool
+	list    bool
 }
 
 // Table prints the rows. Style is for a row's last cell.
@@ -51,7 +54,7 @@ func Table[T any](c *Console, rows []T, style func(T) Style, columns ...Column[T
 		case column.Note:
 			notes = append(notes, texts...)
 		default:
-			shown = append(shown, layOut(append([]string{column.Title}, texts...), column.Elastic && c.Format != Wide))
+			shown = append(shown, layOut(append([]string{column.Title}, texts...), column.Elastic && c.Format != Wide, column.List))
 		}
 	}
 	narrow(shown)
@@ -62,8 +65,8 @@ func Table[T any](c *Console, rows []T, style func(T) Style, columns ...Column[T
 	c.printNotes(notes)
 }
 
-func layOut(texts []string, elastic bool) *laidOut {
-	column := &laidOut{elastic: elastic}
+func layOut(texts []string, elastic, list bool) *laidOut {
+	column := &laidOut{elastic: elastic, list: list}
 	for _, text := range texts {
 		cell := []rune(cmp.Or(text, "-"))
 		column.cells, column.width = append(column.cells, cell), max(column.width, len(cell))
@@ -88,9 +91,23 @@ func narrow(columns []*laidOut) {
 func (c *Console) printRow(columns []*laidOut, row int, style Style) {
 	last := len(columns) - 1
 	for _, column := range columns[:last] {
-		fmt.Fprintf(c.Out, "%-*s", column.width+gap, elide(column.cells[row], column.width))
+		fmt.Fprintf(c.Out, "%-*s", column.width+gap, column.fit(row))
 	}
-	c.Line(style, "%s", elide(columns[last].cells[row], columns[last].width))
+	c.Line(style, "%s", columns[last].fit(row))
+}
+
+// fit never joins the start of one item to the end of another, which would read as a path that does not exist.
+func (l *laidOut) fit(row int) string {
+	items := strings.Split(string(l.cells[row]), ",")
+	if !l.list || len(items) == 1 || len(l.cells[row]) <= l.width {
+		return elide(l.cells[row], l.width)
+	}
+	for kept := len(items) - 1; ; kept-- {
+		shown, more := []rune(strings.Join(items[:kept], ",")), fmt.Sprintf(" +%d", len(items)-kept)
+		if room := l.width - len(more); len(shown) <= room || kept == 1 {
+			return elide(shown, room) + more
+		}
+	}
 }
 
 // elide keeps more of the end, where names and paths differ.

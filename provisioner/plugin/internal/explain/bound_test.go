@@ -14,6 +14,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -95,6 +96,11 @@ func TestTroubleOfABoundVolumeIsFoundHoweverItIsAskedFor(t *testing.T) {
 		}, []Cause{NotWritable, OverSize}, []string{"holds 200%", "none of its 2Gi free"}},
 		{"a resize lacks room", func(s stage) { s.refuseResize(faults(task.NoRoom)) },
 			[]Cause{ResizeRefused}, []string{"a detail", "asks for 2Gi", "kubectl anynode move -n shop --dry-run c", "!add a disk to the class"}},
+		{"a resize passes the whole filesystem", func(s stage) {
+			s.refuseResize(&dispatch.FaultError{Faults: []task.Fault{{Cause: task.NoRoom, Remedy: "allow any size with " + anySize}}})
+		}, []Cause{ResizeRefused}, []string{`{"requests":{"storage":"1025Mi"}}`, "kubectl annotate --dry-run=server storageclass local"}},
+		{"a resize passes the limit", func(s stage) { s.refuseResize(errcode.InvalidClaim.Errorf("that is above the limit")) },
+			[]Cause{ResizeRefused}, []string{"above the limit", `{"requests":{"storage":"1025Mi"}}`, "!annotate"}},
 		{"a resize meets another fault", func(s stage) { s.refuseResize(faults(task.Unmounted)) }, []Cause{DiskNotMounted}, []string{"usable at 1Gi"}},
 		{"a refusal outlasts its event", func(s stage) {
 			s.Claims[0].Spec.Resources.Requests = size("2Gi")
@@ -229,7 +235,8 @@ func TestWhatTheKubeletSaysOfAVolume(t *testing.T) {
 		return says("FailedMount", `MountVolume.SetUp failed for volume "pv-c" : `+why)
 	}
 	checkInUse(t, []situation{
-		{"a hidden path", fails(`path "/mnt/pv-c" does not exist`), []Cause{PathNotVisible}, []string{"extraMounts", "/var/mnt", "!hostPath"}},
+		{"a hidden path", fails(`path "/mnt/pv-c" does not exist`), []Cause{PathNotVisible},
+			[]string{"mount that disk in its place again. } {If it is there", "extraMounts", "/var/mnt", "!hostPath"}},
 		{"a hidden host path", fails("hostPath type check failed: /mnt/pv-c is not a directory"), []Cause{PathNotVisible}, nil},
 		{"options on a host path", fails("mount options are not supported for this volume type"), []Cause{MountFailed}, []string{`"mountOptions":null`, "delete the pod"}},
 		{"bad options", fails("mount failed: exit status 32"), []Cause{MountFailed}, []string{"with the PV's mount options"}},

@@ -59,10 +59,21 @@ func noPodYet(w *world, claim *v1.PersistentVolumeClaim) []Finding {
 	if !w.Saw(view.Pods) || !w.awaitsScheduler(claim) {
 		return nil
 	}
-	if claim.Spec.DataSource != nil {
+	var f Finding
+	pv := w.volumeLeftBy(claim.Namespace, claim.Name)
+	hasEarlierData := pv != nil && pv.Spec.ClaimRef.UID != claim.UID
+	switch {
+	case hasEarlierData && volume.IsRestoredByVelero(claim):
+		f = problem(NoVolume, "Velero has restored the claim without its data, and its former volume is still there.")
+	case claim.Spec.DataSource != nil:
 		return one(normal(NoPodYet, "Nothing has been copied into the claim yet, so it is no backup: its class makes the copy once a pod has a node."))
+	case hasEarlierData:
+		f = normal(NoPodYet, "No pod uses the claim yet. One would get an empty volume, and the data of an earlier claim of this name is still there.")
+	default:
+		return one(normal(NoPodYet, "No pod uses the claim yet. This is normal: its class makes the volume once a pod has a node."))
 	}
-	return one(normal(NoPodYet, "No pod uses the claim yet. This is normal: its class makes the volume once a pod has a node."))
+	return one(f.detail("PV %s has the earlier data of claim %s.", pv.Name, claim.Name).
+		fix(kubectl.Run("To give the claim that data:", "anynode", "undelete", "-n", claim.Namespace).For(claim.Name)))
 }
 
 // awaitsScheduler says whether nobody is meant to act on the claim until a pod is given a node.

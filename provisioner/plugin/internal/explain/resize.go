@@ -2,8 +2,11 @@ package explain
 
 import (
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
@@ -11,6 +14,9 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/plugin/internal/explain/kubectl"
 )
+
+// anySize is the annotation that a refusal names where only the size of the filesystem stands in the way.
+const anySize = "parameters.anynode.io/overcommit=unlimited"
 
 // notGrown is for a bound claim that asks for more than it has.
 func notGrown(w *world, claim *v1.PersistentVolumeClaim) []Finding {
@@ -64,7 +70,13 @@ func (w *world) resizeRefused(claim *v1.PersistentVolumeClaim, message string) [
 	case errcode.Code(task.NoRoom):
 		f = problem(ResizeRefused, "The volume cannot grow, since its disk has too little room.").fix(
 			kubectl.Run("Ask for less, enlarge that disk, or delete volumes that have reserved it. Another disk in the class does not help. This shows the sizes:",
-				"anynode", "disks").For(nodesIn(message)...), move)
+				"anynode", "disks").For(nodesIn(message)...), askForLess(claim), move)
+		if strings.Contains(words, anySize) {
+			f = f.fix(kubectl.Run("Or, if such a size is meant, let the class allow any. Run this without --dry-run:",
+				"annotate", "--dry-run=server", "storageclass", storagehelpers.GetPersistentVolumeClaimClass(claim), anySize))
+		}
+	case errcode.InvalidClaim:
+		f = problem(ResizeRefused, "The volume cannot grow to such a size.").fix(askForLess(claim))
 	case errcode.ForeignVolume:
 		f = problem(ResizeRefused, "The volume cannot grow, since another provisioner made it.").fix(
 			kubectl.Say("Copy the data to a new claim of the size that you need."), move)
@@ -76,4 +88,11 @@ func (w *world) resizeRefused(claim *v1.PersistentVolumeClaim, message string) [
 	}
 	f.Nodes = nodesIn(message)
 	return one(f.detail("%s", words))
+}
+
+// askForLess gives the least that the API server accepts in a round size: a request must stay above the claim's capacity.
+func askForLess(claim *v1.PersistentVolumeClaim) kubectl.Step {
+	least := resource.NewQuantity(claim.Status.Capacity.Storage().Value()+1<<20, resource.BinarySI)
+	return kubectl.Patch("From Kubernetes 1.34, this lowers the request again. Any size above the present one will do:",
+		claimTarget(claim), kubectl.At("spec.resources.requests.storage", least.String()))
 }

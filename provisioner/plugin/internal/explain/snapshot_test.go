@@ -164,3 +164,18 @@ func TestCopiesThatWaitForAPod(t *testing.T) {
 		{"its snapshot may not be seen", func(s stage) { s.copyOf(snapshot.Kind, "s"); s.Unseen = []view.Part{view.Snapshots} }, []Cause{NoPodYet}, nil},
 	})
 }
+
+func TestClaimWithoutAPodIsToldOfItsEarlierData(t *testing.T) {
+	madeAgain := func(s stage) {
+		pv := s.pv("old", "local", "a")
+		pv.Spec.ClaimRef, pv.Status.Phase = &v1.ObjectReference{Namespace: "shop", Name: "c", UID: "earlier"}, v1.VolumeReleased
+		s.claim("c", "local")
+	}
+	check(t, []situation{
+		{"it was made again", madeAgain, []Cause{NoPodYet}, []string{"PV old", "undelete -n shop c", "!is normal"}},
+		{"Velero restored it", func(s stage) {
+			madeAgain(s)
+			s.Claims[0].Labels = map[string]string{"velero.io/restore-name": "restore"}
+		}, []Cause{NoVolume}, []string{"without its data", "undelete -n shop c"}},
+	})
+}

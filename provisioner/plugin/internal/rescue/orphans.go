@@ -38,6 +38,8 @@ type Directory struct {
 
 	node     *v1.Node
 	location task.Location
+	// misplaced is set for a PV's volume whose disk is mounted at another base path, and says so.
+	misplaced string
 	// held is set for a job's copy.
 	held *task.Held
 	// namesakes are the other volumes with data that were made for the same claim name. Pick sets them.
@@ -57,7 +59,9 @@ func Directories(scans []survey.Scan) []Directory {
 				}
 				onShares[record{found.Disk.ID, found.Volume}] = true
 			}
-			all = append(all, directoryOf(scan.Node, found))
+			d := directoryOf(scan.Node, found)
+			d.misplaced = scan.Misplaced(found.Location)
+			all = append(all, d)
 		}
 	}
 	return all
@@ -130,9 +134,12 @@ func readHolders(ctx context.Context, client kubernetes.Interface) (holders, err
 
 // checkOrphan says why the directory is no orphan. A twin passes, so its removal needs proveDistinct as well.
 func (h holders) checkOrphan(d Directory) error {
+	if d.misplaced != "" {
+		return fmt.Errorf("%s is in use: it is the directory of PV %s, and %s", d.Path, d.Volume, d.misplaced)
+	}
 	switch pv, use := h.view.UserOf(volume.Recorded(d.node, d.location), ""); use {
 	case volume.Own:
-		return fmt.Errorf("%s is in use: it is the directory of PV %s", d.Path, pv.Name)
+		return cmp.Or(CheckNotRetained(pv), fmt.Errorf("%s is in use: it is the directory of PV %s", d.Path, pv.Name))
 	case volume.Overlapping:
 		return fmt.Errorf("%s is in use: PV %s points into it", d.Path, pv.Name)
 	case volume.Unused, volume.Twin:
@@ -141,6 +148,15 @@ func (h holders) checkOrphan(d Directory) error {
 		return fmt.Errorf("%s is in use: it is being made for claim %s/%s", d.Path, claim.Namespace, claim.Name)
 	}
 	return nil
+}
+
+// CheckNotRetained fails for a PV that has lost its claim and keeps its data, and says what can be done with it.
+func CheckNotRetained(pv *v1.PersistentVolume) error {
+	if pv.Status.Phase != v1.VolumeReleased || pv.Spec.PersistentVolumeReclaimPolicy != v1.PersistentVolumeReclaimRetain {
+		return nil
+	}
+	return fmt.Errorf("%s is the directory of PV %s, which is Released and has the policy Retain; to get it back, run: kubectl anynode undelete %[2]s; "+
+		`to have its data deleted, run: kubectl patch pv %[2]s -p '{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}'`, volume.PathOf(pv), pv.Name)
 }
 
 // Orphans returns those of the directories that have no PV, and are not about to get one.

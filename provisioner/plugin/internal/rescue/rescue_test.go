@@ -85,7 +85,10 @@ func (checkOnly) Wait(ctx context.Context, job dispatch.Job) (dispatch.Outcome, 
 }
 
 func TestPurgeRefusesADirectoryInUse(t *testing.T) {
+	retained := pv("pvc-1", "a", "disk", "data")
+	retained.Status.Phase, retained.Spec.PersistentVolumeReclaimPolicy = v1.VolumeReleased, v1.PersistentVolumeReclaimRetain
 	for name, v := range map[string]verdict{
+		"its retained PV":                 given("kubectl patch pv pvc-1", retained),
 		"nobody":                          given(""),
 		"its own PV":                      given("directory of PV pvc-1", pv("pvc-1", "a", "disk", "data")),
 		"a claim that awaits its PV":      given("being made for claim", claim("", func(c *v1.PersistentVolumeClaim) { c.UID = "1" })),
@@ -193,4 +196,33 @@ func TestAdoptionForAnotherClaimSaysWhomTheRecordNames(t *testing.T) {
 	if got := adopted.Annotations[names.RecordedClaim]; got != "shop/second-owner" {
 		t.Errorf("the PV says that its record names %q", got)
 	}
+}
+
+// traded finds the disk of /mnt at /other, and another in its place.
+type traded struct{}
+
+func (traded) Wait(context.Context, dispatch.Job) (dispatch.Outcome, error) {
+	found := directory().location
+	found.Base = "/other"
+	return dispatch.Outcome{
+		Result: task.Result{Volumes: []task.Volume{{Location: found, State: task.Filled}}},
+		Disks: map[string]task.Disk{
+			"/mnt":   {Identity: task.Identity{ID: "second"}, Device: "8:0", Size: 100, Free: 50},
+			"/other": {Identity: found.Disk, Device: "8:16", Size: 100, Free: 50},
+		},
+	}, nil
+}
+
+func TestVolumeOnADriveThatTradedMountPointsIsNoOrphan(t *testing.T) {
+	const whereItIs = "belongs at /mnt is now at /other"
+	home, live := node("a", v1.ConditionTrue), pv("pvc-1", "a", "disk", "data")
+	s := survey.New(install.Install{}, state.Lists{Nodes: []v1.Node{*home}, Volumes: []v1.PersistentVolume{*live}}.View())
+	scans, client := s.Scan(t.Context(), traded{}, s.Nodes, task.Scan{Volumes: true}, func(survey.Scan) {}), fake.NewClientset(home, live)
+	if orphans, err := Orphans(t.Context(), client, Directories(scans)); err != nil || len(orphans) > 0 {
+		t.Errorf("got %v, %v", orphans, err)
+	}
+	if told := survey.Unread(scans); len(told) != 1 || !strings.Contains(told[0].State, whereItIs) {
+		t.Errorf("orphans would tell of %+v", told)
+	}
+	given(whereItIs).check(t, Purge(t.Context(), client, checkOnly{}, Directories(scans)[0]))
 }

@@ -17,6 +17,20 @@ func (s Scan) misplacedDiskOf(path string) (_ Verdict, found bool) {
 	return Verdict{}, false
 }
 
+// Misplaced says where a record's disk belongs, if a PV has that volume at a base path which lacks the disk. Otherwise it returns "".
+func (s Scan) Misplaced(record task.Location) string {
+	for _, pv := range s.pvs {
+		if pv.Name != record.Volume {
+			continue
+		}
+		if v, err := volume.Read(pv); err == nil && v.Disk.ID == record.Disk.ID {
+			verdict, _ := s.misplaced(v.Location)
+			return verdict.Detail
+		}
+	}
+	return ""
+}
+
 // misplaced says where a volume's disk is, if that is under another base path than its own, as when two drives trade mount points.
 func (s Scan) misplaced(l task.Location) (_ Verdict, found bool) {
 	// A path that could not be read may have the disk too.

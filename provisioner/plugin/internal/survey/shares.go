@@ -103,7 +103,7 @@ func withSharesOnce(rows []Disk) []Disk {
 	return once
 }
 
-// Unread returns the disks whose volumes the scans may have missed. A share is read if any node has read it.
+// Unread returns the disks whose volumes the scans may have missed, or found in the wrong place. A share is read if any node has read it.
 func Unread(scans []Scan) []Disk {
 	rows := Disks(scans)
 	var readShares []string
@@ -114,6 +114,7 @@ func Unread(scans []Scan) []Disk {
 	}
 	return slices.DeleteFunc(rows, func(row Disk) bool {
 		isReadElsewhere := row.Shared && row.Bytes == 0 && slices.Contains(readShares, row.Paths[0])
-		return row.IsRead() || isReadElsewhere
+		isInPlace := row.Status != string(task.OtherDisk)
+		return (row.IsRead() && isInPlace) || isReadElsewhere
 	})
 }
