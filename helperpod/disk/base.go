@@ -16,6 +16,8 @@ type base struct {
 	path     string
 	known    []task.Identity
 	sighting *task.Sighting
+	// fromAbove says that a directory above is mounted in the path's place, in which nothing may be written.
+	fromAbove bool
 
 	// A Scan with Probe sets these.
 	probeErr      error

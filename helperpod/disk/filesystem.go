@@ -62,7 +62,7 @@ func measurer(dir *tree.Dir, b task.Base) func() (Filesystem, error) {
 		// btrfs has no fixed number of inodes, and reports none at all.
 		fs.NoInodes = stat.Files > 0 && stat.Ffree == 0
 		fs.FreeInodes = int64(min(stat.Ffree, math.MaxInt64))
-		// The mount of a directory above may be read-only just for this helper.
+		// The mount of a directory above is always read-only.
 		if b.Above == "" {
 			fs.ReadOnly = stat.Flags&unix.ST_RDONLY != 0
 		}

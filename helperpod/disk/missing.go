@@ -43,7 +43,7 @@ func hangsAt(mountPath string, b task.Base) bool {
 	return b.Above != "" && tree.Hangs(path.Join(mountPath, wayDown(b)), ledger.IDPath, hangLimit)
 }
 
-// markMissing gives the store the error that a task would get from an empty directory there.
+// markMissing keeps the figures of the filesystem, and puts the store out of use.
 func (s *store) markMissing(b task.Base) {
 	// A dead disk may say "not found" from the cache.
 	if _, s.err = s.dir.IsEmpty("."); s.err != nil {
@@ -52,31 +52,14 @@ func (s *store) markMissing(b task.Base) {
 	if s.fs, s.err = s.measure(); s.err != nil {
 		return
 	}
-	s.missing = true
-	if s.err = (&base{store: s, path: b.Path}).checkSamePlace(b.Known...); s.err == nil {
-		s.err = refuse(task.OtherDisk, "%s does not exist", b.Path)
-	}
-}
-
-// rehearseAboveMissing tries the directories that the missing base paths would be made in. The node
-// must not be locked, since such a directory has no place in the order of locks.
-func (n *node) rehearseAboveMissing() {
-	for _, b := range n.bases {
-		if !b.missing || b.checkSamePlace(b.known...) != nil {
-			continue
-		}
-		if b.probeErr = b.dir.Lock(lockPatience); b.probeErr == nil {
-			b.rehearse()
-			b.dir.Unlock()
-		}
-	}
+	s.missing, s.err = true, refuse(task.OtherDisk, "%s does not exist", b.Path)
 }
 
 // describeMissing returns what the base path would be, once it is made.
 func (n *node) describeMissing(b *base) task.Disk {
 	disk := n.mountOf(b)
 	disk.Size, disk.Free, disk.EnforcesQuota = b.fs.Size, b.fs.Free, b.enforcesQuota
-	if err := cmp.Or(b.checkSamePlace(b.known...), b.checkWritable(), asError(b.figures().CheckNotFull()), b.explainDenial(b.probeErr)); err != nil {
+	if err := cmp.Or(b.checkWritable(), asError(b.figures().CheckNotFull())); err != nil {
 		disk.Fault = faultOf(b.path, err)
 	}
 	return disk

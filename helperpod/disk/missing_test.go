@@ -22,8 +22,14 @@ func TestMissingBasePathHasTheFiguresOfItsParentAndNoneOfItsVolumes(t *testing.T
 	}
 	defer m.keeps("/")()
 
-	m.before("mkdir /a/"+task.LedgerDir+"-rehearsal", func() {})
+	rehearsals := 0
+	m.step = func(step string) {
+		if step == "mkdir /a/"+task.LedgerDir+"-rehearsal" {
+			rehearsals++
+		}
+	}
 	answer := m.run(fullScan)
+	equal(t, "rehearsals, of which the parent has its own", rehearsals, 1)
 	equal(t, "volumes", len(answer.Results[0].Volumes), 1)
 	want := task.Disk{Identity: task.Identity{Root: "/vols"}, Device: "/a", Size: 100 * gi, Free: 100 * gi, EnforcesQuota: answer.Disks[0].EnforcesQuota}
 	equal(t, "disks", answer.Disks[1:], []task.Disk{want, want})
@@ -56,19 +62,17 @@ func TestMissingBasePathIsJudgedAsItWouldBeOnceMade(t *testing.T) {
 	onRealMounts(t, func(m *machine) {
 		m.mountTmpfs("/mnt/own", "size=8m")
 		m.mountTmpfs("/mnt/frozen", "ro")
-		m.mkdir("/mnt/unmounted")
 		m.bases = []task.Base{
 			{Path: "/mnt/own/vols", Above: "/mnt/own"},
 			{Path: "/mnt/own/k8s/vols", Above: "/mnt"},
 			{Path: "/data", Above: "/"},
 			{Path: "/mnt/frozen/vols", Above: "/mnt/frozen"},
-			{Path: "/mnt/unmounted/vols", Above: "/mnt/unmounted", Known: []task.Identity{{ID: "disk", Root: "/vols"}}},
 		}
 		// This is how the helper gets a directory above.
 		m.bind("/mnt/own", "/mnt/own")
 		m.check(unix.Mount("", m.at("/mnt/own"), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""))
 		var got []string
-		for _, d := range m.run(task.Task{Scan: &task.Scan{}}).Disks {
+		for _, d := range m.run(fullScan).Disks {
 			verdict := task.Cause("ok")
 			if d.Fault != nil {
 				verdict = d.Fault.Cause
@@ -80,7 +84,6 @@ func TestMissingBasePathIsJudgedAsItWouldBeOnceMade(t *testing.T) {
 			"/k8s/vols system=false small=true ok",
 			"/data system=true small=false ok",
 			"/vols system=false small=false DiskError",
-			"/mnt/unmounted/vols system=true small=false Unmounted",
 		})
 	})
 }

@@ -58,7 +58,8 @@ func openNode(request task.Request, options Options) *node {
 		if !hung[i] {
 			s = n.openStore(i, b, options)
 		}
-		n.bases = append(n.bases, &base{path: b.Path, known: slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path)), sighting: b.Sighting, store: s})
+		known := slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path))
+		n.bases = append(n.bases, &base{path: b.Path, known: known, sighting: b.Sighting, fromAbove: b.Above != "", store: s})
 		if b.Shared && s.err == nil && s.share == nil {
 			s.share = n.bases[i]
 			s.dir.Share()

@@ -17,12 +17,15 @@ const rehearsalDir = task.LedgerDir + "-rehearsal"
 
 // rehearse tries each kind of change that a create and a delete make, and leaves nothing behind, not even a ledger.
 func (b *base) rehearse() {
+	_, err := quota.For(b.dir)
+	b.enforcesQuota = err == nil
+	if b.fromAbove {
+		return
+	}
 	// The first removal is of what a crash may have left.
 	if b.probeErr = b.removeRehearsal(); b.probeErr == nil {
 		b.probeErr = cmp.Or(b.rehearseCreate(), b.removeRehearsal())
 	}
-	_, err := quota.For(b.dir)
-	b.enforcesQuota = err == nil
 }
 
 func (b *base) rehearseCreate() error {

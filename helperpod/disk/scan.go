@@ -14,15 +14,12 @@ import (
 
 // scan always succeeds: what is wrong with a base path is told with its disk.
 func (n *node) scan(scan *task.Scan) task.Result {
-	if scan.Probe {
-		n.rehearseAboveMissing()
-	}
 	n.load()
 	var volumes []task.Volume
 	var held []task.HeldRecord
 	listed := map[*store]bool{}
 	for _, b := range n.bases {
-		if scan.Probe && n.checkAvailable(b) == nil {
+		if scan.Probe && (b.missing || n.checkAvailable(b) == nil) {
 			b.rehearse()
 		}
 		if scan.Volumes && b.err == nil && !listed[b.store] {

@@ -120,6 +120,8 @@ type Disk struct {
 	Expected string `json:"expected,omitempty"`
 	// Shared is that of the request's Base. It is not sent back: the caller fills it in.
 	Shared bool `json:"-"`
+	// FromAbove says that the request's Base had Above, so that no write was tried. The caller fills it in too.
+	FromAbove bool `json:"-"`
 }
 
 // InMemory says whether the filesystem is RAM.

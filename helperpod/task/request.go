@@ -40,7 +40,7 @@ type Base struct {
 	Sighting *Sighting `json:"sighting,omitempty"`
 	// Shared says that the path is on a filesystem which several nodes have mounted, unless this node lacks it.
 	Shared bool `json:"shared,omitempty"`
-	// Above, if set, is a directory above Path that is mounted in its place, because the kubelet finds no
+	// Above, if set, is a directory above Path that is mounted read-only in its place, because the kubelet finds no
 	// directory at Path. If there is none, the helper describes the filesystem that Path would be made on.
 	Above string `json:"above,omitempty"`
 }

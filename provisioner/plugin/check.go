@@ -23,7 +23,7 @@ func (s *session) checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check [NODE...]",
 		Short: "Try each node for real, before or after installing",
-		Long: `Run a helper pod on each node, and have it write to each base path.
+		Long: `Run a helper pod on each node, and have it write to each base path that exists.
 
 Once anynode is installed, the helpers run in its namespace with its settings.
 Before that they run in the namespace given with -n, which must admit hostPath volumes.`,

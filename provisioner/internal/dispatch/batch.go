@@ -146,7 +146,7 @@ func (b *batch) pod(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
 	}
 	b.request = requestFor(b.tickets, b.unmountable)
 	for i, base := range b.request.Bases {
-		b.request.Bases[i].Above = aboveMissing(base, b.missing)
+		b.request.Bases[i].Above = b.above(base)
 	}
 	if slices.ContainsFunc(b.tickets, func(t *ticket) bool { return t.Expires }) {
 		b.request.NotAfter = notAfter
@@ -223,7 +223,7 @@ func (b *batch) disks(answer task.Answer) map[string]task.Disk {
 	for i, base := range b.request.Bases {
 		// A helper that gave up knows only which disks hang.
 		if disk := answer.Disks[i]; disk.Fault == nil || disk.Fault.Cause != task.Postponed {
-			disk.Shared = base.Shared
+			disk.Shared, disk.FromAbove = base.Shared, base.Above != ""
 			disks[base.Path] = disk
 		}
 	}

@@ -60,18 +60,28 @@ func TestLookMakesNoBasePathAndMountsTheNearestDirectoryAbove(t *testing.T) {
 	}
 }
 
-func TestCheckMayWriteAboveAMissingPathAndAParentThatFailsIsThePathsFault(t *testing.T) {
+func TestParentIsReadOnlyEvenForCheckAndItsFailureIsThePathsFault(t *testing.T) {
 	inRig(t, Config{}, func(r *rig) {
 		var disks map[string]task.Disk
 		r.Observe(func(report Report) { disks = report.Disks })
 		r.start(Job{Node: "node", Task: task.Task{Scan: &task.Scan{Probe: true}}, Bases: []task.Base{{Path: "/mnt/a"}}})
 		r.failMounts(WorkScan, notADirectory, "/mnt/a")
-		r.expectMounts(WorkScan, "/mnt Directory", "/etc Directory ro")
+		r.expectMounts(WorkScan, "/mnt Directory ro", "/etc Directory ro")
+		if pod, _ := r.helper(WorkScan); pod.Spec.Containers[0].VolumeMounts[0].RecursiveReadOnly == nil {
+			t.Error("the filesystems below the parent are writable")
+		}
 		r.failMounts(WorkScan, "input/output error", "/mnt")
 		r.answer(WorkScan)
 		if len(disks) != 1 || !DiskBroken.Of(disks["/mnt/a"].Fault) {
 			t.Errorf("got %+v", disks)
 		}
+	})
+}
+
+func TestLookMountsABasePathWithVolumesAsADeleteDoes(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		r.start(Job{Node: "node", Task: task.Task{Scan: &task.Scan{}}, Bases: []task.Base{{Path: "/mnt/a", Known: []task.Identity{{ID: "disk"}}}}})
+		r.expectMounts(WorkScan, "/mnt/a DirectoryOrCreate")
 	})
 }
 

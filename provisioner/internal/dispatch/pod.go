@@ -61,12 +61,15 @@ func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request) (*v1.Po
 		name := "base-" + strconv.Itoa(i)
 		// Created if missing, even for a delete: only the helper can tell a disk that is gone from one that is unmounted.
 		source := &v1.HostPathVolumeSource{Path: base.Mounted(), Type: new(v1.HostPathDirectoryOrCreate)}
-		if base.Shared || onlyLooks(request) {
+		if base.Shared || isSpared(base, request) {
 			// Nothing may be made below the mount point of a share that is missing, nor by a look.
 			source.Type = new(v1.HostPathDirectory)
 		}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: source}})
-		mount := v1.VolumeMount{Name: name, MountPath: task.MountPath(i), ReadOnly: base.Above != "" && !probes(request)}
+		mount := v1.VolumeMount{Name: name, MountPath: task.MountPath(i)}
+		if base.Above != "" {
+			makeReadOnly(&mount, node)
+		}
 		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
 	pod.Spec.Containers = []v1.Container{container}

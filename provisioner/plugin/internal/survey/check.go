@@ -59,6 +59,9 @@ func (s *Survey) check(row Check, scan Scan, path string) Check {
 		problems = []Verdict{ofFault(disk.Fault)}
 	}
 	row.Verdict = together(problems)
+	if disk.FromAbove && !row.Problem {
+		row.Detail = path + " is not made yet, so no write was tried; the first volume there makes it"
+	}
 	return row
 }
 
@@ -71,7 +74,9 @@ func (s *Survey) ClassesAt(node *v1.Node, path string) []Class {
 
 func unmet(c Class, node *v1.Node, path string, disk task.Disk) []Verdict {
 	var problems []Verdict
-	if c.Quota && !disk.EnforcesQuota {
+	// btrfs tells of its quotas only through a mount that is writable.
+	isKnown := !disk.FromAbove || disk.Type != "btrfs"
+	if c.Quota && isKnown && !disk.EnforcesQuota {
 		problems = append(problems, faulty(string(task.NoQuota), "class %s sets quota: enforce, and the filesystem of %s enforces none", c.Name, path))
 	}
 	if _, err := volume.Affinity(node, c.NodeAffinityKeys); err != nil {
