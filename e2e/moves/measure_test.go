@@ -136,10 +136,8 @@ func timeMove(s *harness.Scenario, w harness.Workload) moveTimes {
 // timeOf returns when a watch first shows a pod as wanted. The watch begins with the pods that exist.
 func timeOf(s *harness.Scenario, namespace string, which metav1.ListOptions, wanted func(watch.EventType, *corev1.Pod) bool) time.Time {
 	s.T.Helper()
-	config, err := harness.Config()
+	config, err := harness.WatchConfig()
 	s.Must(err)
-	// The client's limit would also end the watch.
-	config.Timeout = 0
 	ctx, cancel := context.WithTimeout(s.Ctx, 10*time.Minute)
 	defer cancel()
 	changes, err := typedcorev1.NewForConfigOrDie(config).Pods(namespace).Watch(ctx, which)

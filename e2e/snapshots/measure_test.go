@@ -118,10 +118,8 @@ func spread(times []time.Duration) string {
 
 // timeSnapshot runs from the create request until a watch shows readyToUse. The class may be "null", for the chart's.
 func (r rig) timeSnapshot(name, claim, class string) (t timing) {
-	config, err := harness.Config()
+	config, err := harness.WatchConfig()
 	r.Must(err)
-	// The client's limit would also end the watch.
-	config.Timeout = 0
 	api := schema.GroupVersion{Group: "snapshot.storage.k8s.io", Version: "v1"}
 	snapshots := dynamic.NewForConfigOrDie(config).Resource(api.WithResource("volumesnapshots")).Namespace(r.Namespace)
 	changes, err := snapshots.Watch(r.Ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(300))})

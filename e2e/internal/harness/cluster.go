@@ -58,6 +58,15 @@ func Config() (*rest.Config, error) {
 	return config, nil
 }
 
+// WatchConfig is Config without its limit on each request, which would also end a watch.
+func WatchConfig() (*rest.Config, error) {
+	config, err := Config()
+	if err == nil {
+		config.Timeout = 0
+	}
+	return config, err
+}
+
 var connect = sync.OnceValues(func() (*kubernetes.Clientset, error) {
 	config, err := Config()
 	if err != nil {

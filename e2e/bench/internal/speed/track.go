@@ -35,11 +35,10 @@ type track struct {
 }
 
 func openTrack(ctx context.Context, node string) (*track, error) {
-	config, err := harness.Config()
+	config, err := harness.WatchConfig()
 	if err != nil {
 		return nil, err
 	}
-	config.Timeout = 0 // It would cut the watches.
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, err
