@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,10 +15,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-var (
-	networkTypes  = []string{"nfs", "nfs4", "ceph", "virtiofs", "9p", "cifs", "smb3", "lustre", "gpfs", "beegfs", "gfs2", "ocfs2", "fuse"}
-	nodeOnlyTypes = []string{"tmpfs", "ramfs", "autofs"}
-)
+var nodeOnlyTypes = []string{"tmpfs", "ramfs", "autofs"}
 
 // lockAcrossNodes follows the lock on the store's directory, which on NFS holds on this node alone.
 // It fails for a share that this node lacks, and has then written nothing.
@@ -77,11 +73,10 @@ func (b *base) checkIsTheShare(hasLock bool, tasks []task.Task) error {
 
 // looksLikeAShare is false for what a missing share leaves behind: a directory in whichever local filesystem holds its mount point.
 func (b *base) looksLikeAShare(tasks []task.Task) bool {
-	family, _, _ := strings.Cut(b.fs.Type, ".")
 	switch {
-	case b.fs.System, slices.Contains(nodeOnlyTypes, family):
+	case b.fs.System, slices.Contains(nodeOnlyTypes, b.fs.Type):
 		return false
-	case slices.Contains(networkTypes, family):
+	case task.IsNetworkType(b.fs.Type):
 		return true
 	}
 	// A filesystem that is mounted on the path itself may still be the node's own. So it cannot show that an old volume has gone.

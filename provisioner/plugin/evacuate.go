@@ -187,7 +187,10 @@ func (s *session) showRemains(ctx context.Context, cluster *moving.Cluster, e mo
 	if err != nil {
 		return err
 	}
-	found.SkipShares()
+	if e.Path != "" {
+		// The PVs tell whether a drive has a share. Whether a node serves one takes a look at it.
+		found.SkipShares()
+	}
 	scans, err := s.scanNamed(ctx, found, []string{e.Node.Name}, task.Scan{Volumes: true})
 	if err != nil {
 		return err

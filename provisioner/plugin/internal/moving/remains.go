@@ -44,16 +44,40 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 		return append(remains, fmt.Sprintf("The disks could not be read: %v", scan.Err))
 	}
 	for _, base := range slices.Sorted(maps.Keys(scan.Disks)) {
-		if disk := scan.Disks[base]; e.Covers(base) && dispatch.DiskUnreadable.Of(disk.Fault) {
-			remains = append(remains, fmt.Sprintf("%s could not be read: %s", base, disk.Fault.Detail))
-		} else if e.Covers(base) && len(disk.Damaged) > 0 {
-			remains = append(remains, fmt.Sprintf("%s has %d records that cannot be read; look at its directories", base, len(disk.Damaged)))
+		if why := whyDiskIsNeeded(scan, base); why != "" && e.Covers(base) {
+			remains = append(remains, why)
 		}
 	}
 	return remains
 }
 
-// volumesOfNoNode describes the PVs in a drive's path that belong to no one node. A node can go without them, but the drive may be their share.
+// whyDiskIsNeeded is empty unless the base path may hold data that the scan does not list as the node's.
+func whyDiskIsNeeded(scan survey.Scan, base string) string {
+	disk := scan.Disks[base]
+	// If a class that is not shared has the path too, only the records tell.
+	isShare := disk.Shared || slices.ContainsFunc(scan.Volumes, func(found task.Volume) bool { return found.Shared && found.Base == base })
+	switch {
+	case disk.Shared && isOffTheNode(disk):
+		return ""
+	case dispatch.DiskUnreadable.Of(disk.Fault):
+		return fmt.Sprintf("%s could not be read: %s", base, disk.Fault.Detail)
+	case isShare && !isOffTheNode(disk):
+		return fmt.Sprintf("the share %s seems to be on the node's own disk (%s), so the other nodes would lose it; serve it from another machine first", base, disk.Type)
+	case len(disk.Damaged) > 0:
+		return fmt.Sprintf("%s has %d records that cannot be read; look at its directories", base, len(disk.Damaged))
+	}
+	return ""
+}
+
+// isOffTheNode says whether the node lacks the share, or is only its client. BadShare is a fault of a client's mount.
+func isOffTheNode(share task.Disk) bool {
+	if share.Fault != nil && (share.Fault.Cause == task.NoShare || share.Fault.Cause == task.BadShare) {
+		return true
+	}
+	return task.IsNetworkType(share.Type)
+}
+
+// volumesOfNoNode describes the PVs in a drive's path that belong to no one node. The drive may be their share.
 func (e Evacuation) volumesOfNoNode(world *move.World) (remains []string) {
 	if e.Path == "" {
 		return nil

@@ -60,3 +60,31 @@ func TestShareIsNotCalledSafeToRemoveThoughItsNodeIs(t *testing.T) {
 		}
 	}
 }
+
+func TestNodeThatServesAShareIsNotCalledSafeToSwitchOff(t *testing.T) {
+	const base = "/mnt/share"
+	failing := func(cause task.Cause) task.Disk {
+		return task.Disk{Shared: true, Fault: &task.Fault{Cause: cause, Detail: "it fails"}}
+	}
+	for name, c := range map[string]struct {
+		disk    task.Disk
+		volumes []task.Volume
+		want    string
+	}{
+		"the server":             {disk: task.Disk{Shared: true, Type: "xfs"}, want: "the share /mnt/share seems to be on the node's own disk (xfs)"},
+		"the server's full disk": {disk: task.Disk{Shared: true, Type: "zfs", Fault: &task.Fault{Cause: task.NoRoom}}, want: "own disk (zfs)"},
+		"a path of two classes":  {task.Disk{Type: "xfs"}, []task.Volume{{Location: task.Location{Base: base, Shared: true}}}, "own disk (xfs)"},
+		"a client":               {disk: task.Disk{Shared: true, Type: "nfs4", Damaged: []string{"pvc-1"}}},
+		"a client through FUSE":  {disk: task.Disk{Shared: true, Type: "fuse.glusterfs"}},
+		"a node without it":      {disk: failing(task.NoShare)},
+		"a client with nolock":   {disk: failing(task.BadShare)},
+		"a disk that may be it":  {disk: failing(task.DiskError), want: "could not be read: it fails"},
+	} {
+		var scan survey.Scan
+		scan.Disks, scan.Volumes = map[string]task.Disk{base: c.disk}, c.volumes
+		e := moving.Evacuation{Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}}
+		if got := strings.Join(e.Remains(&move.World{View: state.Lists{}.View()}, scan), "\n"); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
