@@ -184,7 +184,7 @@ func (s *session) showStep(step moving.Step) {
 	if step.To.Name == step.From.Name {
 		s.Line(console.Plain, "To another drive of node %s:", step.From.Name)
 	} else {
-		s.Line(console.Plain, "From node %s to node %s, if the data fits its disks:", step.From.Name, step.To.Name)
+		s.Line(console.Plain, "From node %s to node %s, if %s:", step.From.Name, step.To.Name, describeUnchecked(step))
 	}
 	for _, m := range step.Members {
 		bases, _ := m.BasesOn(step.To, step.From) // The plan has checked them.
@@ -203,6 +203,11 @@ func (s *session) showStep(step moving.Step) {
 	if step.Blocked != nil {
 		s.Line(console.Bad, "  The move will wait: %v.", step.Blocked)
 	}
+}
+
+// describeUnchecked says what the target must have, and only a helper on it can tell.
+func describeUnchecked(step moving.Step) string {
+	return "the data fits its disks" + when(len(step.Shares) > 0, " and it has the share "+strings.Join(step.Shares, " and "))
 }
 
 // describePause can only give a range: the last pass reads the files that change, and which those are shows while they are copied.

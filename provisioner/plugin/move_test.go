@@ -16,3 +16,14 @@ func TestPlanWarnsOfALimitBelowTheShortestPause(t *testing.T) {
 		}
 	}
 }
+
+func TestPlanDoesNotPromiseANodeThatMayLackAShare(t *testing.T) {
+	for want, shares := range map[string][]string{
+		"the data fits its disks":                                 nil,
+		"the data fits its disks and it has the share /mnt/share": {"/mnt/share"},
+	} {
+		if got := describeUnchecked(moving.Step{Shares: shares}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

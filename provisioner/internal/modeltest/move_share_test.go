@@ -45,6 +45,21 @@ func TestMoveToAnyNodePassesOverOneThatLacksThePodsShare(t *testing.T) {
 	}
 }
 
+func TestMovePassesOverANodeThatLacksTheShareOfAnInheritedVolume(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		w.addShare()
+		w.takeOverWith(`{"sharedFileSystemPath": "` + sharePath + `"}`)
+		w.inheritIn("uploads", w.nodes["n1"].bays[sharePath], nil)
+		a := &app{name: "db", claims: []string{"uploads", "db-0"}}
+		w.addApp(a)
+		w.addClaim("db-0", poolClass, on("n1"))
+		w.await(time.Minute, func() error { return complain(a.acknowledged == 0, "the app has not started") })
+		w.setShare(unmounted, "n2")
+		w.ask("db-0", move.Request{To: names.AnyNode})
+		w.awaitRunningOn(a, "n3")
+	})
+}
+
 func TestMoveWaitsUntilItsTargetHasThePodsShare(t *testing.T) {
 	inMoveWorld(t, 1, func(w *world) {
 		a := w.startAppWithAShare()

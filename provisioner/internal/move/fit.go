@@ -95,12 +95,21 @@ func (w *World) SharesNeededOn(g *Group, node string) []string {
 	bases := sets.New[string]()
 	for _, pod := range slices.Concat(g.Returning(), g.Future) {
 		for _, claim := range pod.claims {
-			if pv := w.VolumeOf(claim); pv != nil && volume.IsShared(pv) {
+			if pv := w.VolumeOf(claim); pv != nil && (volume.IsShared(pv) || w.isOnInheritedShare(pv)) {
 				bases.Insert(pv.Annotations[names.BasePath])
 			}
 		}
 	}
 	return sets.List(bases)
+}
+
+// isOnInheritedShare holds for a replaced provisioner's PV that names no node. The takeover has written its base path on it.
+func (w *World) isOnInheritedShare(pv *v1.PersistentVolume) bool {
+	if pv.Spec.NodeAffinity != nil || pv.Annotations[names.BasePath] == "" || !IsOurs(pv, w.Takeover) {
+		return false
+	}
+	_, err := w.NodeOf(pv)
+	return err != nil
 }
 
 // others leaves out the pods that use one of the group's claims.

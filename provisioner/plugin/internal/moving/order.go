@@ -55,6 +55,8 @@ func (o Order) Write(pv *v1.PersistentVolume) {
 type Step struct {
 	*move.Group
 	To *v1.Node
+	// Shares are the base paths that the pods need on that node. Only the move itself looks for them.
+	Shares []string
 	// Blocked says why a pod cannot be evicted now. The move then waits.
 	Blocked  error
 	MaxPause time.Duration
@@ -152,7 +154,7 @@ func (c *Cluster) step(ctx context.Context, world *move.World, o Order) (Step, e
 		return Step{}, err
 	}
 	maxPause, err := move.MaxPauseOf(group.Volumes(), cmp.Or(c.Install.MaxPause, move.DefaultMaxPause))
-	return Step{Group: group, To: to, Blocked: world.CheckStoppable(ctx, group), MaxPause: maxPause}, err
+	return Step{Group: group, To: to, Shares: world.SharesNeededOn(group, to.Name), Blocked: world.CheckStoppable(ctx, group), MaxPause: maxPause}, err
 }
 
 // Moved returns the orders that the plan carries out, and one for each claim that comes along with theirs.
