@@ -207,3 +207,19 @@ func TestEmptyTaskIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestLoneJobIsAskedOnceForThePathsBesideItsOwn(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		job, asked := resizing(1), 0
+		job.Beside = func() []task.Base {
+			asked++
+			return []task.Base{{Path: "/b"}}
+		}
+		ended := r.start(job)
+		request := r.answer(workOf(job.Task.Kind()))
+		r.must(<-ended)
+		if asked != 1 || len(request.Bases) != 2 {
+			t.Errorf("it was asked %d times, and its helper has %v", asked, request.Bases)
+		}
+	})
+}

@@ -61,6 +61,9 @@ func (m *badMounts) toSkip(node string, tickets []*ticket) map[string]task.Fault
 	}
 
 	skip := map[string]task.Fault{}
+	if len(known) == 0 {
+		return skip // Nearly always, which saves working out each job's base paths.
+	}
 	for _, t := range tickets {
 		for _, base := range t.AllBases() {
 			if fault, isBad := known[base.Path]; isBad {
