@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -14,7 +15,11 @@ import (
 
 // lastHelperMounts says whether the kubelet has had to make the base path for the latest helper.
 func (w *world) lastHelperMounts(path string) bool {
-	return slices.ContainsFunc(requestOf(w.helpers[len(w.helpers)-1]).Bases, func(base task.Base) bool { return base.Path == path })
+	return mountsPath(w.helpers[len(w.helpers)-1], path)
+}
+
+func mountsPath(helper *v1.Pod, path string) bool {
+	return slices.ContainsFunc(requestOf(helper).Bases, func(base task.Base) bool { return base.Path == path })
 }
 
 func TestHelperMountsThePathsOfAnotherClassOnlyWhereThatHasBeenUsed(t *testing.T) {
@@ -44,19 +49,42 @@ func TestHelperMountsThePathsOfAnotherClassOnlyWhereThatHasBeenUsed(t *testing.T
 
 // Two base paths may share a filesystem, so the later job must see what the earlier has promised.
 func TestQueuedCreateMountsThePathThatTheOneBeforeItWasTheFirstToUse(t *testing.T) {
-	inWorld(t, 1, func(w *world) {
-		for _, class := range []string{poolClass, retainClass, immediateClass} {
-			w.must(w.admin.StorageV1().StorageClasses().Delete(t.Context(), class, metav1.DeleteOptions{}))
-		}
-		w.addClass("weighing", map[string]string{"paths": basePaths[1], "overcommit": "1"}, nil)
-		w.nodes["n1"].kubeletDown = true
-		w.addClaim("first", plainClass, on("n1"))
-		w.pass(time.Second)
-		w.addClaim("second", "weighing", on("n1"))
-		w.pass(time.Second)
-		w.nodes["n1"].kubeletDown = false
-		if w.awaitBound("second", time.Minute); len(w.helpersFor("create")) != 2 || !w.lastHelperMounts(basePaths[0]) {
-			t.Errorf("the last of %d helpers has only %v", len(w.helpersFor("create")), requestOf(w.helpers[len(w.helpers)-1]).Bases)
-		}
-	})
+	for name, harm := range map[string]func(*world){
+		"with its answer":    func(*world) {},
+		"without its answer": func(w *world) { w.mishaps = []mishap{mute} },
+		"across a restart": func(w *world) {
+			w.kill()
+			w.nodes["n1"].kubeletDown = false
+			w.runHelpers()
+			w.startController()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				for _, class := range []string{poolClass, retainClass, immediateClass} {
+					w.must(w.admin.StorageV1().StorageClasses().Delete(t.Context(), class, metav1.DeleteOptions{}))
+				}
+				w.addClass("weighing", map[string]string{"paths": basePaths[1], "overcommit": "1"}, nil)
+				w.nodes["n1"].kubeletDown = true
+				w.addClaim("first", plainClass, on("n1"))
+				w.pass(time.Second)
+				w.addClaim("second", "weighing", on("n1"))
+				w.pass(time.Second)
+				harm(w)
+				w.nodes["n1"].kubeletDown = false
+				w.awaitBound("second", time.Minute)
+				w.expectMountedTogether(basePaths[1], basePaths[0])
+			})
+		})
+	}
+}
+
+// expectMountedTogether looks at the first create that has the base path.
+func (w *world) expectMountedTogether(path, other string) {
+	w.t.Helper()
+	creates := w.helpersFor("create")
+	first := creates[slices.IndexFunc(creates, func(helper *v1.Pod) bool { return mountsPath(helper, path) })]
+	if !mountsPath(first, other) {
+		w.t.Errorf("helper %s has only %v", first.Name, requestOf(first).Bases)
+	}
 }

@@ -63,6 +63,12 @@ func NewSweeper(inventories cluster.Inventories, dispatcher *dispatch.Dispatcher
 			s.Sweep(report.Node)
 		}
 	})
+	// The node's next create does not wait for that scan.
+	dispatcher.OnFinished(func(job dispatch.Finished) {
+		if job.Task.Create != nil && mayHaveRun(job.Err) {
+			s.cluster.Mounts.NoteUnanswered(job.Node, job.Task.BasePaths())
+		}
+	})
 	dispatcher.OnAbandoned(func(job dispatch.Job) {
 		if job.Task.Create != nil {
 			s.Sweep(job.Node)
@@ -112,6 +118,9 @@ func (s *Sweeper) SweepInterrupted() {
 		}
 		if c, _ := s.inventories.Classes(storageClass, claim); c != nil {
 			s.Sweep(node)
+			if chosen := s.cluster.Node(node); chosen != nil {
+				s.cluster.Mounts.NoteUnanswered(node, c.PathsOn(chosen))
+			}
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
@@ -27,6 +28,8 @@ type Mount struct {
 type History struct {
 	mu     sync.Mutex
 	byNode map[string]ofNode
+	// unanswered has each node's base paths where a create may have run unseen. It is not stored.
+	unanswered map[string]sets.Set[string]
 }
 
 // ofNode is never changed in place. Its lists are in the order in which their entries were first seen.
@@ -106,6 +109,16 @@ func (h *History) NoteVolumes(pvs []*v1.PersistentVolume) {
 	}
 }
 
+// NoteUnanswered takes in that a create may have reserved room in these base paths, though no helper has said so.
+func (h *History) NoteUnanswered(node string, bases []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.unanswered == nil {
+		h.unanswered = map[string]sets.Set[string]{}
+	}
+	h.unanswered[node] = h.unanswered[node].Union(sets.New(bases...))
+}
+
 // liesOnAMount finds the mount point by what the base path has in front of its place in its filesystem.
 func liesOnAMount(l task.Location) bool {
 	mountPoint, found := strings.CutSuffix(l.Base, strings.TrimSuffix(l.Disk.Root, "/"))
@@ -117,6 +130,7 @@ func (h *History) Forget(node string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.byNode, node)
+	delete(h.unanswered, node)
 }
 
 func (h *History) set(node string, known ofNode) {
@@ -147,12 +161,12 @@ func (h *History) On(node, base string) (mount Mount, found bool) {
 	return Mount{}, false
 }
 
-// HasSeen says whether a helper has found a ledger or a disk at the node's base path.
+// HasSeen says whether a helper has found a ledger or a disk at the node's base path, or may have made one.
 func (h *History) HasSeen(node, base string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	known := h.byNode[node]
-	return indexOf(known.Mounts, base) >= 0 || slices.Contains(known.Plain, base)
+	return indexOf(known.Mounts, base) >= 0 || slices.Contains(known.Plain, base) || h.unanswered[node].Has(base)
 }
 
 // Elsewhere returns the first of the other nodes that have had a disk at the base path, or nil.
