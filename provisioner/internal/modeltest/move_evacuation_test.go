@@ -122,6 +122,39 @@ func TestPodWhoseTargetHasDiedMovesAgainBeforeAnyOtherStops(t *testing.T) {
 	}
 }
 
+func TestPodsThatAreDownDoNotWaitForTheRestOfAnEvacuation(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.kill()
+		w.extraFlags = []string{"--move-parallel=1"}
+		w.startController()
+		var apps []*app
+		for i := range 12 {
+			apps = append(apps, w.startApp(fmt.Sprint("app", i), plainClass, "n1", 1))
+		}
+		w.copiesPaused = true
+		w.setEvacuating("n1", true)
+		w.awaitPhase(move.Checking, "1 at a time")
+		isQueued := func(a *app) bool {
+			return slices.ContainsFunc(w.moves(), func(e move.Entry) bool { return e.Phase == move.Checking && e.Job.Volumes[0].Claim == a.claims[0] })
+		}
+		w.awaitPhase(move.Copying, "")
+		w.pass(5 * time.Second)
+		queued := slices.DeleteFunc(slices.Clone(apps), func(a *app) bool { return !isQueued(a) })
+		crashed, others := queued[3:6], slices.Concat(queued[:3], queued[6:])
+		for _, a := range crashed {
+			w.deletePod(a)
+		}
+		w.pass(10 * time.Second)
+		w.copiesPaused = false
+
+		w.evacuateAll(crashed, func([]string) {})
+		if i := slices.IndexFunc(others, func(a *app) bool { return a.starts > 1 }); i >= 0 {
+			t.Errorf("%s was running, and has moved before those that were down", others[i].name)
+		}
+		w.evacuateAll(apps, func([]string) {})
+	})
+}
+
 func TestClaimsThatCannotMoveHoldUpNoOther(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.kill()

@@ -20,6 +20,8 @@ type turn struct {
 	exclusive []string
 	// isKept marks a turn that no move has yet.
 	isKept bool
+	// isUrgent says, of a turn that is asked for, whether a pod is down until the move has ended.
+	isUrgent func() bool
 }
 
 // keptTurn is how long a turn waits for the move that is to take it over.
@@ -31,42 +33,76 @@ func turnOf(job move.Job) turn {
 }
 
 // turns lets a few moves leave each node at once, but only one for each workload, from whichever node.
+// An urgent move goes before the others, of which an evacuation may have hundreds.
 type turns struct {
 	perNode int
 
 	mu    sync.Mutex
 	byJob map[string]turn
-	// freed is closed and replaced whenever a turn ends.
+	// waiting has the turns that were refused, and are still wanted.
+	waiting map[string]turn
+	// freed is closed and replaced whenever a waiting move may get its turn.
 	freed chan struct{}
 }
 
 func newTurns(perNode int) *turns {
-	return &turns{perNode: perNode, byJob: map[string]turn{}, freed: make(chan struct{})}
+	return &turns{perNode: perNode, byJob: map[string]turn{}, waiting: map[string]turn{}, freed: make(chan struct{})}
 }
 
 // take gives the job the turn, on top of any that it has. Otherwise it says what stands in the way, and when to ask again.
 func (t *turns) take(job string, wanted turn) (obstacle string, freed <-chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	leaving := 0
-	for other, held := range t.byJob {
-		if other == job {
-			continue
-		}
-		if i := slices.IndexFunc(wanted.exclusive, func(name string) bool { return slices.Contains(held.exclusive, name) }); i >= 0 {
-			return "another move is at work on " + wanted.exclusive[i] + ", and they go one at a time", t.freed
-		}
-		if held.node == wanted.node {
-			leaving++
-		}
+	t.waiting[job] = wanted
+	if name := t.heldByAnother(job, wanted); name != "" {
+		return "another move is at work on " + name + ", and they go one at a time", t.freed
 	}
 	own, hasOne := t.byJob[job]
-	if !hasOne && leaving >= t.perNode {
+	if !hasOne && !t.hasPlaceFor(wanted) {
 		return fmt.Sprintf("other moves are leaving node %s, and they go %d at a time", wanted.node, t.perNode), t.freed
 	}
+	delete(t.waiting, job)
 	wanted.exclusive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own.exclusive, wanted.exclusive))))
 	t.byJob[job] = wanted
 	return "", nil
+}
+
+// heldByAnother returns one of the wanted workloads and claims that another job has, or "".
+func (t *turns) heldByAnother(job string, wanted turn) string {
+	for other, held := range t.byJob {
+		i := slices.IndexFunc(wanted.exclusive, func(name string) bool { return slices.Contains(held.exclusive, name) })
+		if other != job && i >= 0 {
+			return wanted.exclusive[i]
+		}
+	}
+	return ""
+}
+
+// hasPlaceFor leaves a place for each urgent move that waits for nothing else.
+func (t *turns) hasPlaceFor(wanted turn) bool {
+	places := t.perNode
+	for _, held := range t.byJob {
+		if held.node == wanted.node {
+			places--
+		}
+	}
+	if places <= 0 || wanted.isUrgent() {
+		return places > 0
+	}
+	for job, other := range t.waiting {
+		if other.node == wanted.node && other.isUrgent() && t.heldByAnother(job, other) == "" {
+			places--
+		}
+	}
+	return places > 0
+}
+
+// withdraw is for a job that no longer waits. A place may have been left for it.
+func (t *turns) withdraw(job string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.waiting, job)
+	t.wake()
 }
 
 // keep holds a turn for the next move of these claims, whose pods are down until that has ended.
@@ -102,14 +138,18 @@ func (t *turns) end(job string) {
 	defer t.mu.Unlock()
 	if _, hasOne := t.byJob[job]; hasOne {
 		delete(t.byJob, job)
-		close(t.freed)
-		t.freed = make(chan struct{})
+		t.wake()
 	}
+}
+
+func (t *turns) wake() {
+	close(t.freed)
+	t.freed = make(chan struct{})
 }
 
 // awaitTurn returns the move's group as it is when the turn has come. A move that waits for its turn makes no request.
 func (j *job) awaitTurn(ctx context.Context, to string) (*move.World, *move.Group, error) {
-	wanted := turn{node: j.Entry().Job.From, exclusive: exclusiveClaims(j.Entry().Job)}
+	wanted := turn{node: j.Entry().Job.From, exclusive: exclusiveClaims(j.Entry().Job), isUrgent: j.isAwaitedByAPod}
 	j.mover.turns.takeOver(j.ID, wanted.exclusive[0])
 	for {
 		if err := j.takeTurn(ctx, wanted); err != nil {
@@ -144,10 +184,14 @@ func (j *job) takeTurn(ctx context.Context, wanted turn) error {
 		select {
 		case <-freed:
 		case <-ctx.Done():
+			j.mover.turns.withdraw(j.ID)
 			return ctx.Err()
 		}
 	}
 }
+
+// isAwaitedByAPod holds when a pod that has stopped, or a new one, cannot start on the node that is being evacuated.
+func (j *job) isAwaitedByAPod() bool { return len(j.unscheduledPods()) > 0 }
 
 func (j *job) endTurn() { j.mover.turns.end(j.ID) }
 
