@@ -15,6 +15,8 @@ import (
 
 const (
 	followEvery = 500 * time.Millisecond
+	// restPerJob spares the API server, since each look lists all journals.
+	restPerJob = 10 * time.Millisecond
 	// unheard is how long a request may go without a journal before the controller is suspected.
 	unheard = 15 * time.Second
 )
@@ -48,13 +50,13 @@ func (s *session) poll(ctx context.Context, look func() (rows []moving.Row, done
 			show("", "The controller has not started on it. If this lasts, see: kubectl anynode explain -A")
 		}
 		bar := ""
-		for _, row := range rows {
+		for _, row := range moving.Gather(rows) {
 			show(row.ID, row.Subject()+": "+row.Doing())
 			bar = cmp.Or(bar, console.Copying(row.Progress))
 		}
 		s.Redraw(bar)
 		select {
-		case <-time.After(followEvery):
+		case <-time.After(followEvery + time.Duration(len(rows))*restPerJob):
 		case <-ctx.Done():
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
@@ -168,59 +167,6 @@ func (s *session) order(command *cobra.Command, cluster *moving.Cluster, orders 
 		}
 	}
 	return watch, nil
-}
-
-func (s *session) showPlan(plan moving.Plan) {
-	for _, step := range plan.Steps {
-		s.showStep(step)
-	}
-}
-
-func (s *session) showStep(step moving.Step) {
-	if step.UnderWay != nil {
-		s.Line(console.Plain, "The move of %s from node %s to node %s is under way already.", step.UnderWay, step.UnderWay.From, step.UnderWay.To)
-		return
-	}
-	if step.To.Name == step.From.Name {
-		s.Line(console.Plain, "To another drive of node %s:", step.From.Name)
-	} else {
-		s.Line(console.Plain, "From node %s to node %s, if %s:", step.From.Name, step.To.Name, describeUnchecked(step))
-	}
-	for _, m := range step.Members {
-		bases, _ := m.BasesOn(step.To, step.From) // The plan has checked them.
-		s.Line(console.Plain, "  Claim %s/%s (%s) moves to %s.", m.Claim.Namespace, m.Claim.Name, m.PV.Spec.Capacity.Storage(), strings.Join(s.shorten(bases), " or "))
-	}
-	for _, pod := range step.Running() {
-		if why := step.LossOf(pod).Why; why != "" && step.AllowsLoss() {
-			s.Line(console.Bad, "  Pod %s is evicted, and does not come back, since %s.", pod.Name, why)
-		} else if why == "" {
-			s.Line(console.Plain, "  Pod %s is evicted once most is copied, and starts again.", pod.Name)
-		}
-	}
-	if len(step.Running()) > 0 {
-		s.Line(console.Plain, "  %s", describePause(step))
-	}
-	if step.Blocked != nil {
-		s.Line(console.Bad, "  The move will wait: %v.", step.Blocked)
-	}
-}
-
-// describeUnchecked says what the target must have, and only a helper on it can tell.
-func describeUnchecked(step moving.Step) string {
-	return "the data fits its disks" + when(len(step.Shares) > 0, " and it has the share "+strings.Join(step.Shares, " and "))
-}
-
-// describePause can only give a range: the last pass reads the files that change, and which those are shows while they are copied.
-func describePause(step moving.Step) string {
-	least, most := move.PauseToRead(0), move.PauseToRead(step.Capacity())
-	expected := "Expect a pause of about " + duration.HumanDuration(least)
-	if least > step.MaxPause {
-		return fmt.Sprintf("%s at least, which passes %s. The move is likely to fail, and then stops no pod; raise --max-pause.", expected, period.Format(step.MaxPause))
-	}
-	if most > 2*least {
-		expected += fmt.Sprintf(", or up to %s if all of %s is in files that change", duration.HumanDuration(most), console.Bytes(step.Capacity()))
-	}
-	return fmt.Sprintf("%s. It is measured first, and no pod stops if it would pass %s.", expected, period.Format(step.MaxPause))
 }
 
 // cancelMoves takes back the requests of the claims, and of those that they are moving with.

@@ -39,6 +39,10 @@ func (s *session) movesCommand() *cobra.Command {
 func (s *session) showMoves(rows []moving.Row) error {
 	type row = moving.Row
 	none := "No moves" + when(!s.allNamespaces, " in namespace "+s.namespace) + "."
+	notes := map[string]string{}
+	for _, r := range moving.Gather(rows) {
+		notes[r.ID] = when(r.Cause != "" || r.Reason != "" || !r.RemoveAt.IsZero(), r.Subject()+": "+r.Doing())
+	}
 	return showTable(s, rows, none, func(r row) bool { return r.Failed }, []console.Column[row]{
 		{Title: "ID", Cell: func(r row) string { return r.ID }, Wide: true},
 		{Title: "NAMESPACE", Cell: func(r row) string { return r.Namespace }, Hidden: !s.allNamespaces},
@@ -53,8 +57,6 @@ func (s *session) showMoves(rows []moving.Row) error {
 		{Title: "PAUSE", Cell: row.Pause},
 		{Title: "FOR", Cell: func(r row) string { return duration.HumanDuration(max(time.Since(r.Since), 0)) }},
 		{Title: "PHASE", Cell: row.ShownPhase},
-		{Note: true, Cell: func(r row) string {
-			return when(r.Cause != "" || r.Reason != "" || !r.RemoveAt.IsZero(), r.Subject()+": "+r.Doing())
-		}},
+		{Note: true, Cell: func(r row) string { return notes[r.ID] }},
 	}...)
 }

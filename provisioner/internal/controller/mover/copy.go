@@ -50,7 +50,7 @@ func (j *job) copyAhead(ctx context.Context) error {
 		return err
 	}
 	// Said first, since the PVs must be parked right after the trial evictions.
-	j.tell(v1.EventTypeNormal, names.ReasonMoveStopsPods, "Stopping the pods to copy the last changes, for about %s. The PV is replaced twice, "+
+	j.tell(v1.EventTypeNormal, names.ReasonMoveStopsPods, "Stopping any pods to copy the last changes, for about %s. The PV is replaced twice, "+
 		"so a ClaimLost event is expected and loses nothing", j.Entry().Job.ExpectedPause.Round(100*time.Millisecond))
 	return j.enter(ctx, move.Stopping, func(job *move.Job) {
 		job.ParkedAt, job.Workloads = time.Now(), group.Workloads()

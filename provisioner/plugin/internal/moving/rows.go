@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/journal"
@@ -40,6 +41,9 @@ type Row struct {
 	Failed bool   `json:"failed,omitempty"`
 	// WentBack says that the move ended on its old copy because an admin asked for that.
 	WentBack bool `json:"wentBack,omitempty"`
+
+	// alike counts the other jobs that the row stands for.
+	alike int
 }
 
 // MoveRow shows a move.
@@ -123,12 +127,42 @@ func (r Row) ShownPhase() string {
 }
 
 // Subject names the claims.
-func (r Row) Subject() string { return r.Namespace + "/" + strings.Join(r.Claims, ", ") }
+func (r Row) Subject() string {
+	subject := r.Namespace + "/" + strings.Join(r.Claims, ", ")
+	if r.alike > 0 {
+		subject += fmt.Sprintf(" and %d more", r.alike)
+	}
+	return subject
+}
+
+// fewAlike is how many jobs that wait for the same thing are still named one by one.
+const fewAlike = 5
+
+// Gather lets the first of many jobs that wait for the same thing stand for them all, as for the queue of a large evacuation.
+func Gather(rows []Row) []Row {
+	waiting := map[string]int{}
+	for _, r := range rows {
+		waiting[r.Cause]++
+	}
+	var gathered []Row
+	shown := sets.New[string]()
+	for _, r := range rows {
+		if shown.Has(r.Cause) {
+			continue
+		}
+		if r.Cause != "" && waiting[r.Cause] > fewAlike {
+			r.alike = waiting[r.Cause] - 1
+			shown.Insert(r.Cause)
+		}
+		gathered = append(gathered, r)
+	}
+	return gathered
+}
 
 var activities = map[journal.Phase]string{
 	move.Checking:  "checking",
 	move.Copying:   "copying",
-	move.Stopping:  "stopping the pods",
+	move.Stopping:  "stopping any pods",
 	move.Finishing: "copying the last changes",
 	move.Switching: "switching to the new copy",
 	move.Moved:     "copied",

@@ -1,6 +1,8 @@
 package moving_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,5 +51,24 @@ func TestRealPauseIsShownInPlaceOfTheExpectedOne(t *testing.T) {
 		if got := moving.MoveRow(move.Entry{Job: job}).Pause(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestManyJobsThatWaitForOneThingShareALine(t *testing.T) {
+	var rows []moving.Row
+	add := func(count int, claim, cause string) {
+		for i := range count {
+			rows = append(rows, moving.Row{Namespace: "shop", Claims: []string{fmt.Sprint(claim, i)}, Status: journal.Status{Cause: cause}})
+		}
+	}
+	add(400, "queued", "others go first")
+	add(2, "guarded", "a budget allows no eviction")
+	add(6, "busy", "")
+	var got []string
+	for _, row := range moving.Gather(rows) {
+		got = append(got, strings.TrimPrefix(row.Subject(), "shop/"))
+	}
+	if want := "queued0 and 399 more, guarded0, guarded1, busy0, busy1, busy2, busy3, busy4, busy5"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
 	}
 }
