@@ -198,7 +198,7 @@ bench: deploy ## Time classes on the kind cluster beside the floor (ARGS='--clas
 	$(ENV) go run ./e2e/bench speed $(ARGS)
 
 bench-moves: deploy ## Time moves on the kind cluster beside rsync
-	$(ENV) go test -tags e2e -count=1 -timeout 60m -v -run '^TestMeasure' ./e2e/moves -measure $(ARGS)
+	$(ENV) go test -tags e2e -count=1 -timeout 3h -v -run '^TestMeasure' ./e2e/moves -measure $(ARGS)
 
 bench-snapshots: deploy ## Time and check snapshots of busy databases; RUN=xfs-2GiB picks rows, ROUNDS=3 is quicker
 	$(ENV) go test -tags e2e -count=1 -timeout 4h -v -run 'Measure/($(RUN))' ./e2e/snapshots -slow -measure -rounds $(or $(ROUNDS),20)
