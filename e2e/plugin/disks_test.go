@@ -21,8 +21,12 @@ func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	}
 	mount(b, a)
 	s.Defer(func() { mount(a, b) })
-	for _, command := range [][]string{{"disks", node}, {"volumes", "--usage"}, {"orphans", node}} {
-		s.ExpectPlugin(1, command, "OtherDisk", "belongs at "+a.Path+" is now at "+b.Path, "belongs at "+b.Path+" is now at "+a.Path)
+	whereIsA, whereIsB := "belongs at "+a.Path+" is now at "+b.Path, "belongs at "+b.Path+" is now at "+a.Path
+	for _, command := range [][]string{{"disks", node}, {"volumes", "--usage"}} {
+		s.ExpectPlugin(1, command, "OtherDisk", whereIsA, whereIsB)
+	}
+	if out := s.ExpectPlugin(1, []string{"orphans", node}, whereIsA, whereIsB); strings.Contains(out.Stdout, onA.PV.Name) {
+		t.Errorf("a live volume is listed as an orphan:\n%s", out.Stdout)
 	}
 	s.ExpectPlugin(2, []string{"purge", onA.PV.Name, "--node", node, "--yes"}, "is in use", "belongs at "+a.Path)
 }
