@@ -14,7 +14,8 @@ import (
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	s, node := harness.Shared(t), harness.NoExecute
 	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
-	onA := s.Provision("on-a", s.Class(harness.Parameter("paths", a.Path)), node)
+	classOfA := s.Class(harness.Parameter("paths", a.Path))
+	onA := s.Provision("on-a", classOfA, node)
 	s.Provision("on-b", s.Class(harness.Parameter("paths", b.Path)), node)
 	mount := func(atA, atB harness.Disk) {
 		s.Sh(node, `umount -l "$1" "$2" && mount -o loop "$3" "$1" && mount -o loop "$4" "$2"`, a.Path, b.Path, atA.Image, atB.Image)
@@ -22,13 +23,15 @@ func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	mount(b, a)
 	s.Defer(func() { mount(a, b) })
 	whereIsA, whereIsB := "belongs at "+a.Path+" is now at "+b.Path, "belongs at "+b.Path+" is now at "+a.Path
-	for _, command := range [][]string{{"disks", node}, {"volumes", "--usage"}} {
+	for _, command := range [][]string{{"disks", node}, {"check", node}, {"volumes", "--usage"}} {
 		s.ExpectPlugin(1, command, "OtherDisk", whereIsA, whereIsB)
 	}
 	if out := s.ExpectPlugin(1, []string{"orphans", node}, whereIsA, whereIsB); strings.Contains(out.Stdout, onA.PV.Name) {
 		t.Errorf("a live volume is listed as an orphan:\n%s", out.Stdout)
 	}
 	s.ExpectPlugin(2, []string{"purge", onA.PV.Name, "--node", node, "--yes"}, "is in use", "belongs at "+a.Path)
+	s.Claim("new", classOfA, harness.On(node))
+	s.AwaitClaimEvent("new", whereIsA)
 }
 
 func TestPluginLeavesAnIdleControlPlaneAlone(t *testing.T) {

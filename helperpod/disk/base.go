@@ -115,3 +115,27 @@ func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 	}
 	return nil
 }
+
+// checkNotTraded keeps new volumes off two disks that have traded mount points.
+// Afterwards, no way of mounting them would serve both the old volumes and the new. The node must be locked.
+func (n *node) checkNotTraded(b *base) error {
+	if !b.hasStrangeDisk() {
+		return nil
+	}
+	for _, disk := range b.known {
+		if err := n.checkNotMisplaced(b, disk); err != nil {
+			return err
+		}
+	}
+	for _, other := range n.bases {
+		// A path that merely lacks its disk can get it back by a bind mount.
+		isTaken := other.hasStrangeDisk() && other.checkPresent() == nil
+		if i := slices.IndexFunc(other.known, b.is); isTaken && i >= 0 {
+			return n.checkNotMisplaced(other, other.known[i])
+		}
+	}
+	return nil
+}
+
+// hasStrangeDisk says whether the base path can be read, and has none of the disks that its volumes are on.
+func (b *base) hasStrangeDisk() bool { return b.err == nil && !slices.ContainsFunc(b.known, b.is) }

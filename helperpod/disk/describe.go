@@ -46,7 +46,7 @@ func (n *node) describeBase(b *base) task.Disk {
 
 // checkAvailable fails for a base path that nothing may be written to. The node must be loaded.
 func (n *node) checkAvailable(b *base) error {
-	if err := b.checkPresent(); err != nil {
+	if err := cmp.Or(n.checkNotTraded(b), b.checkPresent()); err != nil {
 		return err
 	}
 	return n.checkOutsideVolumes(b)

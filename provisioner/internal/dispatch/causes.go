@@ -39,7 +39,7 @@ var causes = []causeRow{
 	{task.BadShare, "correct the share's export or its mount", TryElsewhere | DiskUnreadable | DiskBroken},
 	// It lacks DiskGone, so no PV is ever dropped for it.
 	{task.NoShare, "mount the share on the node", TryElsewhere | DiskUnreadable},
-	{task.OtherDisk, "put the volume's disk back", DiskGone},
+	{task.OtherDisk, "put the volume's disk back", TryElsewhere | DiskGone},
 	{task.SystemDisk, `mount the disk there, or, if this place is meant, give the class requireMount: "false"`, TryElsewhere},
 	{task.NoRoom, "free some space, add a disk, or ask for less", TryElsewhere | curedByDelete},
 	{task.NoQuota, "set the filesystem up for quotas, or use a class with quota: off", TryElsewhere},
