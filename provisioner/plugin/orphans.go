@@ -20,22 +20,7 @@ func (s *session) orphansCommand() *cobra.Command {
 		Short:             "List the volumes' directories that have no PV, and the copies that moves have left behind",
 		ValidArgsFunction: s.completeFrom(nodeNames),
 		RunE: func(command *cobra.Command, nodes []string) error {
-			found, err := s.survey(command.Context())
-			if err != nil {
-				return err
-			}
-			scans, err := s.scanNamed(command.Context(), found, append(nodes, s.nodes...), task.Scan{Volumes: true})
-			if err != nil {
-				return err
-			}
-			complete := s.noteUnseen(found, scans)
-			if err := s.dropLiveTwins(command.Context(), found, scans); err != nil {
-				return err
-			}
-			orphans, err := s.withLeftBehind(command.Context(), found, scans)
-			if err == nil {
-				orphans, err = rescue.Orphans(command.Context(), s.client, orphans)
-			}
+			orphans, complete, err := s.findOrphans(command.Context(), append(nodes, s.nodes...))
 			if err == nil {
 				err = s.showOrphans(orphans)
 			}
@@ -50,6 +35,32 @@ func (s *session) orphansCommand() *cobra.Command {
 	s.addTimeout(command)
 	s.addOutput(command)
 	return command
+}
+
+func (s *session) findOrphans(ctx context.Context, nodes []string) (_ []rescue.Directory, complete bool, _ error) {
+	found, err := s.survey(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	scan := func(nodes []string) ([]survey.Scan, error) {
+		scans, err := s.scanNamed(ctx, found, nodes, task.Scan{Volumes: true})
+		if err != nil {
+			return nil, err
+		}
+		return scans, s.dropLiveTwins(ctx, found, scans)
+	}
+	scans, err := scan(nodes)
+	if err != nil {
+		return nil, false, err
+	}
+	orphans, err := rescue.LookTwice(scans, scan, func() ([]rescue.Directory, error) {
+		all, err := s.withLeftBehind(ctx, found, scans)
+		if err != nil {
+			return nil, err
+		}
+		return rescue.Orphans(ctx, s.client, all)
+	})
+	return orphans, s.noteUnseen(found, scans), err
 }
 
 // dropLiveTwins takes out of the scans the volumes of other nodes, which they have seen through a filesystem that no class calls shared.

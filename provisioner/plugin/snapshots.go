@@ -53,17 +53,22 @@ func (s *session) findSnapshots(ctx context.Context, nodes ...string) (_ *survey
 	names := slices.Concat(nodes, s.nodes)
 	// A node that is gone is known by its snapshots.
 	present := slices.DeleteFunc(slices.Clone(names), found.IsGoneWithSnapshots)
+	scan := func(nodes []string) ([]survey.Scan, error) {
+		return s.scanNamed(ctx, found, nodes, task.Scan{Volumes: true})
+	}
 	var scans []survey.Scan
 	if len(present) > 0 || len(names) == 0 {
-		if scans, err = s.scanNamed(ctx, found, present, task.Scan{Volumes: true}); err != nil {
+		if scans, err = scan(present); err != nil {
 			return nil, nil, false, err
 		}
 	}
-	rows, err := rescue.Snapshots(ctx, s.snapshots, found, scans)
-	if err != nil {
-		return nil, nil, false, err
-	}
-	rows, err = rescue.WithoutInstants(ctx, s.client, journalNamespace(found), rows)
+	rows, err := rescue.LookTwice(scans, scan, func() ([]rescue.Snapshot, error) {
+		rows, err := rescue.Snapshots(ctx, s.snapshots, found, scans)
+		if err != nil {
+			return nil, err
+		}
+		return rescue.WithoutInstants(ctx, s.client, journalNamespace(found), rows)
+	})
 	if len(names) > 0 {
 		rows = slices.DeleteFunc(rows, func(r rescue.Snapshot) bool {
 			return r.State == rescue.NodeGone && !slices.Contains(names, r.Node) && !slices.Contains(names, "node/"+r.Node)

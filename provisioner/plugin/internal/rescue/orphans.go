@@ -88,7 +88,8 @@ func Pick(all []Directory, nameOrPath string) (Directory, error) {
 	wanted, found := tidy(nameOrPath), matching(all, nameOrPath)
 	switch len(found) {
 	case 0:
-		return Directory{}, fmt.Errorf("no disk has a record of %s; list what there is with: kubectl anynode orphans", wanted)
+		return Directory{}, fmt.Errorf("no disk has a record of %s; list what there is with: kubectl anynode orphans; "+
+			"give --paths for a base path that no class or PV names", wanted)
 	case 1:
 		d := found[0]
 		for _, other := range all {
