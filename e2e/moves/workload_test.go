@@ -176,6 +176,10 @@ func TestMoveBackGivesUpWhatWasWrittenSince(t *testing.T) {
 	s.AwaitClaimEvent(claim, "Moved to")
 	s.AwaitWorkload(w, target)
 	s.WriteFile(target, s.AwaitBound(claim).Path+"/later", "")
+	s.Pod("visitor", idle, harness.Mount(claim, "/data"), s.ScheduleTo(target))
+	s.AwaitPod("visitor", corev1.PodRunning)
+	s.ExpectPlugin(2, args("move", claim, "--back", "--yes"), "pod visitor would not come back", "Nothing was changed")
+	s.DeletePod("visitor")
 	s.ExpectPlugin(0, args("move", claim, "--back", "--yes"), "is given up", "is the old copy on node "+source+" again")
 
 	s.AwaitWorkload(w, source)

@@ -89,7 +89,11 @@ func (w *World) gather(g *Group, first cache.ObjectName, to string) error {
 
 func (g *Group) add(member Member) {
 	g.Members = append(g.Members, member)
-	for _, pod := range g.namespace.users[member.Claim.Name] {
+	g.addUsersOf(member.Claim.Name)
+}
+
+func (g *Group) addUsersOf(claim string) {
+	for _, pod := range g.namespace.users[claim] {
 		pods := &g.Pods
 		if pod.future != "" {
 			pods = &g.Future

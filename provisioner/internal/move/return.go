@@ -1,9 +1,11 @@
 package move
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -88,6 +90,31 @@ func CheckReturn(e *Entry, view *state.View) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// CheckPodsReturn says why going back would leave a workload down. A cordon or another passing state of the node is no reason.
+func (w *World) CheckPodsReturn(ctx context.Context, job Job, allowsLoss bool) error {
+	n, err := w.namespace(ctx, job.Namespace)
+	if err != nil {
+		return err
+	}
+	from := w.Node(job.From).DeepCopy()
+	from.Spec.Taints = slices.DeleteFunc(from.Spec.Taints, nodefit.IsPassing)
+	g := &Group{From: from, namespace: n}
+	for _, claim := range job.Claims() {
+		g.addUsersOf(claim)
+	}
+	for _, pod := range g.Running() {
+		if loss := g.LossOf(pod); loss.Why != "" && !allowsLoss {
+			return Loss{Why: loss.Why}.refusal(pod)
+		}
+	}
+	for _, pod := range slices.Concat(g.Returning(), g.Future) {
+		if err := g.checkAdmits(ctx, pod, from); err != nil {
+			return fmt.Errorf("node %s has the old copy, and %w; change that first", from.Name, err)
+		}
+	}
+	return nil
 }
 
 func (v Volume) whyNoReturn(e *Entry, view *state.View) string {

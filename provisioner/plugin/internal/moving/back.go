@@ -35,6 +35,9 @@ func (c *Cluster) ToGoBack(ctx context.Context, world *move.World, orders []Orde
 			return nil, fmt.Errorf("node %s is being evacuated, so claim %s would leave it again; first run: kubectl anynode evacuate %[1]s --cancel",
 				latest.Job.From, o.Claim.Name)
 		}
+		if err := world.CheckPodsReturn(ctx, latest.Job, o.Terms.Unmanaged); err != nil {
+			return nil, err
+		}
 		if !slices.ContainsFunc(moves, func(e move.Entry) bool { return e.ID == latest.ID }) {
 			moves = append(moves, latest)
 		}
