@@ -24,6 +24,16 @@ func (w writer) holdPodsDown() (mount string, release func()) {
 	return mount, release
 }
 
+func TestMountThatIsLeftKeepsThePodDownNoLongerThanMaxPause(t *testing.T) {
+	s := harness.Shared(t)
+	w := startWriter(s, "app", s.Class())
+	w.holdPodsDown()
+	s.Run("kubectl", "annotate", "pv", w.GetClaim(w.claim()).Spec.VolumeName, "anynode.io/move-max-pause=5s")
+
+	s.AwaitClaimEvent(w.claim(), "The move was undone", "it has waited for 5s", "mounted at")
+	w.awaitOn(source, 2)
+}
+
 // anyMedium lets a tmpfs stand in for a small disk on one node alone.
 var anyMedium = harness.Parameter("requireMount", "false")
 

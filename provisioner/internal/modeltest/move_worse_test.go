@@ -3,6 +3,7 @@
 package modeltest
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
 )
@@ -112,6 +114,27 @@ func TestPauseThatOverrunsIsUndoneAndNotRepeated(t *testing.T) {
 		w.awaitStarts(a, 2, 0)
 
 		w.setEvacuating("n1", false)
+		w.awaitMovesEnded()
+		w.expectOn(a, "n1")
+	})
+}
+
+func TestMountThatIsLeftKeepsThePodDownNoLongerThanTheLimit(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a := w.startApp("db", plainClass, "n1", 1)
+		pv := a.first[0]
+		const agent = 7
+		held := filepath.Join(w.nodes["n1"].bays[basePaths[0]].visibleDir(), task.LedgerDir, "held", pv.Name)
+		w.setMounts("n1", agent, w.dirAtPathOf(pv), held)
+		w.annotateVolume(a.claims[0], names.MoveMaxPause, "40s")
+		w.ask(a.claims[0], move.Request{To: "n2"})
+		w.awaitPhase(move.Stopping, "mounted at")
+		w.pass(25 * time.Second)
+		w.awaitStarts(a, 1, 0)
+
+		w.awaitStarts(a, 2, 25*time.Second)
+		w.awaitEvent(a.claims[0], "it has waited for 40s, and cannot take claim", time.Second)
+		w.setMounts("n1", agent)
 		w.awaitMovesEnded()
 		w.expectOn(a, "n1")
 	})

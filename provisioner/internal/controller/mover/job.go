@@ -35,6 +35,8 @@ type job struct {
 	failures switcher.Failures
 	// inTheWay is set by a later move that wants the disk of this one's old copy.
 	inTheWay atomic.Bool
+	// leftMount is set only in the phase Stopping.
+	leftMount atomic.Pointer[leftMount]
 }
 
 // newJob gives a move whose pods are down its turn back, before any other can ask for it.
@@ -71,6 +73,9 @@ func (j *job) runPhase(ctx context.Context) error {
 	case move.Copying:
 		return j.copyAhead(ctx)
 	case move.Stopping:
+		if j.hasOverrun() {
+			return j.undoOverrun(ctx)
+		}
 		return j.undoIfErrorPersists(ctx, j.stopPods(ctx))
 	case move.Finishing:
 		return j.finish(ctx)
@@ -138,6 +143,7 @@ func (j *job) enter(ctx context.Context, phase journal.Phase, change func(*move.
 	err := j.Enter(ctx, phase, change)
 	if err == nil {
 		j.failures = switcher.Failures{}
+		j.leftMount.Store(nil)
 	}
 	return err
 }

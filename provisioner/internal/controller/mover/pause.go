@@ -68,18 +68,35 @@ func (e *longPauseError) Error() string {
 		"move it at a quieter time, or raise --max-pause", e.expected.Round(100*time.Millisecond), e.limit)
 }
 
+// leftMount is a mount of a fenced directory that has outlasted the pods.
+type leftMount struct {
+	since time.Time
+	cause error
+}
+
 // hasOverrun counts from when the pods had ended, since an undo would not make their shutdown any shorter.
 // It is false where an undo would not get a pod running sooner.
+//
+// A mount that is left for so long is mostly a bystander's, such as an agent that has the node's root mounted. If it is
+// that of a pod which was deleted by force, the successor starts beside it, just as it would have without a move.
 func (j *job) hasOverrun() bool {
 	e := j.Entry()
-	if e.Phase != move.Finishing || !e.Job.AwaitsPods {
+	since := e.Since
+	if left := j.leftMount.Load(); left != nil {
+		since = left.since
+	} else if e.Phase != move.Finishing {
 		return false
 	}
 	limit, _ := j.maxPause() // A limit that cannot be read stands for the standard one.
-	return time.Since(e.Since) > limit && j.canPodsReturn()
+	keepsAPodDown := e.Job.AwaitsPods || j.isAwaitedByAPod()
+	return time.Since(since) > limit && keepsAPodDown && j.canPodsReturn()
 }
 
 func (j *job) undoOverrun(ctx context.Context) error {
 	limit, _ := j.maxPause()
-	return j.fail(ctx, fmt.Sprintf("the last changes were not copied within %s; to try again, ask for the move with a higher --max-pause", limit), move.RetryNever)
+	reason := fmt.Sprintf("the last changes were not copied within %s; to try again, ask for the move with a higher --max-pause", limit)
+	if left := j.leftMount.Load(); left != nil {
+		reason = fmt.Sprintf("it has waited for %s, and %v; then ask for the move again", limit, left.cause)
+	}
+	return j.fail(ctx, reason, move.RetryNever)
 }

@@ -3,10 +3,13 @@ package mover
 import (
 	"context"
 	"errors"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/anynode-storage/anynode/helperpod/task"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/switcher"
+	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/move"
 )
 
@@ -41,7 +44,11 @@ func (j *job) stopPods(ctx context.Context) error {
 	if err := j.Update(wanted, func(e *move.Entry) { e.Job.Fenced = true }); err != nil {
 		return err
 	}
+	began := time.Now()
 	if err := s.Fence(wanted); err != nil {
+		if dispatch.HasCause(err, task.StillMounted) {
+			j.leftMount.CompareAndSwap(nil, &leftMount{since: began, cause: err})
+		}
 		return err
 	}
 	return j.enter(ctx, move.Finishing, nil)

@@ -15,7 +15,7 @@ const errorPatience = time.Minute
 type Failures struct{ since time.Time }
 
 // CallForUndo is told how each try ended. It holds once errors have persisted, and at once for a target that cannot take the copy.
-// A mount that is left is no such error: undoing would let a new pod write beside the old one.
+// A mount that is left is no such error: it may be that of a pod which is still ending, and a new one would write beside that.
 // Nor does a helper that is only slow decide anything: if it never starts, that is an error of its own.
 func (f *Failures) CallForUndo(err error) bool {
 	switch {
