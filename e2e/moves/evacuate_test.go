@@ -106,6 +106,21 @@ func TestEvacuationGoesPastAClaimThatCannotMove(t *testing.T) {
 	}
 }
 
+func TestEvacuationEndsThoughNoDiskTakesAClaim(t *testing.T) {
+	s := harness.Shared(t)
+	drive := s.Tmpfs(source, "volumes", "size=16m").Path
+	s.Tmpfs(target, "volumes", "size=2m")
+	s.WriteFile(source, s.Provision("small", s.Class(anyMedium), source).Path+"/file", "data")
+	large := s.Provision("large", s.Class(anyMedium), source)
+	s.Sh(source, `head -c 4M /dev/urandom >"$1/file"`, large.Path)
+	evacuate := args("evacuate", source, "--from-path", drive, "--to", target, "--yes")
+
+	s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--from-path", drive, "--cancel")) })
+	s.ExpectPlugin(1, evacuate, "small is now in", "large was not moved", "its disks cannot take", "goes on trying", "Not every claim has moved")
+	s.Delete(large)
+	s.ExpectPlugin(0, evacuate, "it is safe to remove")
+}
+
 func TestMovesAndEvacuationsWhoseTargetsCross(t *testing.T) {
 	harness.Slow(t)
 	s := harness.Alone(t)

@@ -143,8 +143,15 @@ func (s *session) followEvacuation(ctx context.Context, cluster *moving.Cluster,
 		return err
 	}
 	if failed != nil {
-		s.Line(console.Bad, "Not every claim has moved. See why with: kubectl anynode moves -A. To give up, repeat this command with --cancel.")
-		return failed
+		// A claim that did not move may have been deleted since, or have moved after all.
+		world, err := cluster.World(ctx)
+		if err != nil {
+			return err
+		}
+		if watch.HadTrouble || len(e.Orders(ctx, world, moving.Terms{})) > 0 {
+			s.Line(console.Bad, "Not every claim has moved. See why with: kubectl anynode moves -A. To give up, repeat this command with --cancel.")
+			return failed
+		}
 	}
 	if err := s.awaitOldCopies(ctx, cluster, e); err != nil {
 		return err

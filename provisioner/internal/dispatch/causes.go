@@ -48,7 +48,7 @@ var causes = []causeRow{
 	{task.NoRecord, "look at the directory, and remove it by hand if it is not needed", 0},
 	{task.MountInside, "unmount it", 0},
 	{task.NotEmpty, "adopt or purge the volume", 0},
-	{task.StillMounted, "wait until its pod has stopped; if the pod is gone, restart the node's kubelet or stop that process", 0},
+	{task.StillMounted, "wait until its pod has stopped; if the pod is gone, unmount that, stop that process, or restart the node's kubelet", 0},
 	{task.InUse, "stop the pods that write to it", 0},
 	{task.TooBusy, "raise the class's maxPause, or keep the volume on XFS or btrfs, where the pause does not grow with the size of its files", 0},
 	{task.CannotPause, "stop the pods that write to it, or keep the volume on btrfs, which needs no pause", 0},

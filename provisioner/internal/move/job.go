@@ -73,6 +73,8 @@ type Job struct {
 	Attempt int `json:"attempt,omitempty"`
 	// Refused has the nodes whose disks turned the data down, each with its reason.
 	Refused map[string]string `json:"refused,omitempty"`
+	// NoTargetSince is set while no node will do.
+	NoTargetSince time.Time `json:"noTargetSince,omitzero"`
 
 	// ExpectedPause is what the latest pass says about the last one.
 	ExpectedPause time.Duration `json:"expectedPause,omitempty"`
@@ -120,6 +122,15 @@ const PodPatience = 5 * time.Minute
 // IsWaitingForPods says whether the move has been committed, and is yet to be seen to have worked.
 func IsWaitingForPods(e *Entry) bool {
 	return e.Phase == Moved && e.Job.AwaitsPods && time.Since(e.Since) < PodPatience
+}
+
+// targetPatience covers a node that is only restarting, or a pod that is about to leave one.
+const targetPatience = 30 * time.Second
+
+// HasNoTarget says whether the move has long found no node. It goes on looking, but most likely needs a person.
+func HasNoTarget(e *Entry) bool {
+	since := e.Job.NoTargetSince
+	return e.Phase == Checking && !since.IsZero() && time.Since(since) > targetPatience
 }
 
 // Volume is one volume of a move.

@@ -77,6 +77,10 @@ func (j *job) chooseTarget(ctx context.Context, world *move.World, group *move.G
 	}
 	to, err := world.Choose(ctx, group, j.choice(j.wantedNode(), refused))
 	if err != nil {
+		if e.Job.NoTargetSince.IsZero() {
+			// A write that fails is made up for at the next try.
+			_ = j.Update(ctx, func(e *move.Entry) { e.Job.NoTargetSince, e.Cause = time.Now(), err.Error() })
+		}
 		return err
 	}
 	volumes := make([]move.Volume, len(group.Members))
@@ -87,6 +91,7 @@ func (j *job) chooseTarget(ctx context.Context, world *move.World, group *move.G
 	}
 	err = j.enter(ctx, move.Copying, func(job *move.Job) {
 		job.To, job.Volumes, job.Refused = to.Name, volumes, refused
+		job.NoTargetSince = time.Time{}
 		job.Attempt++
 	})
 	if err == nil {

@@ -21,6 +21,8 @@ type Watch struct {
 	*Cluster
 	// Open are the orders that have not ended.
 	Open []Order
+	// HadTrouble says that one of the endings had.
+	HadTrouble bool
 	// earlier has the moves that were over before the orders were given.
 	earlier sets.Set[string]
 }
@@ -66,6 +68,7 @@ func (w *Watch) Look(ctx context.Context) (active []move.Entry, ended []Ending, 
 			open = append(open, o)
 		} else {
 			ended = append(ended, *ending)
+			w.HadTrouble = w.HadTrouble || ending.Trouble != ""
 		}
 	}
 	w.Open = open
@@ -77,10 +80,12 @@ func isActive(e move.Entry) bool { return !move.IsOver(e.Phase) || move.IsWaitin
 
 // endingOf goes by the PV, since a journal can come and go between two looks.
 func (w *Watch) endingOf(ctx context.Context, o Order, entries []move.Entry) (*Ending, error) {
-	ending := &Ending{Order: o}
+	ending, noTarget := &Ending{Order: o}, ""
 	for _, e := range entries {
 		switch {
 		case !e.Job.Has(o.PV.Name):
+		case move.HasNoTarget(&e):
+			noTarget = e.Cause
 		case isActive(e):
 			return nil, nil
 		case e.Phase == move.Undone && e.Job.Retry != move.RetryElsewhere:
@@ -102,12 +107,22 @@ func (w *Watch) endingOf(ctx context.Context, o Order, entries []move.Entry) (*E
 	case ending.Reason == "" && o.With != "":
 		ending.Reason = "it was to come along with PV " + o.With
 	case ending.Reason == "":
-		if isAsked, err := w.isAsked(ctx, pv); isAsked || err != nil {
-			return nil, err
-		}
-		ending.Reason = "it was cancelled"
+		return w.endingOfUnmoved(ctx, o, pv, noTarget)
 	}
 	return ending, nil
+}
+
+// endingOfUnmoved is for a volume that no move has begun to copy. It does not wait for one that has no node to go to.
+func (w *Watch) endingOfUnmoved(ctx context.Context, o Order, pv *v1.PersistentVolume, noTarget string) (*Ending, error) {
+	switch isAsked, err := w.isAsked(ctx, pv); {
+	case err != nil:
+		return nil, err
+	case !isAsked:
+		return &Ending{Order: o, Reason: "it was cancelled"}, nil
+	case noTarget != "":
+		return &Ending{Order: o, Reason: noTarget + ". The controller goes on trying until you use --cancel"}, nil
+	}
+	return nil, nil
 }
 
 // endingOfClaim tells a deleted volume from a PV that is being replaced.
