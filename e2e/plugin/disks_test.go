@@ -31,7 +31,7 @@ func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	}
 	s.ExpectPlugin(2, []string{"purge", onA.PV.Name, "--node", node, "--yes"}, "is in use", "belongs at "+a.Path)
 	s.Claim("new", classOfA, harness.On(node))
-	s.AwaitClaimEvent("new", whereIsA)
+	s.AwaitClaimEvent("new", whereIsB)
 }
 
 func TestPluginLeavesAnIdleControlPlaneAlone(t *testing.T) {

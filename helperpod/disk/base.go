@@ -15,6 +15,7 @@ type base struct {
 	*store
 	path     string
 	known    []task.Identity
+	others   []task.Home
 	sighting *task.Sighting
 	// fromAbove says that a directory above is mounted in the path's place, in which nothing may be written.
 	fromAbove bool
@@ -109,11 +110,15 @@ func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 	}
 	for _, other := range n.bases {
 		if other.err == nil && other.is(disk) {
-			return refuse(task.OtherDisk, "the disk that belongs at %s is now at %s", b.path, other.path).
-				advise("mount it at its old place again, and name each drive by its UUID in /etc/fstab")
+			return misplaced(b.path, other.path)
 		}
 	}
 	return nil
+}
+
+func misplaced(home, now string) error {
+	return refuse(task.OtherDisk, "the disk that belongs at %s is now at %s", home, now).
+		advise("mount it at its old place again, and name each drive by its UUID in /etc/fstab")
 }
 
 // checkNotTraded keeps new volumes off two disks that have traded mount points.
@@ -127,11 +132,16 @@ func (n *node) checkNotTraded(b *base) error {
 			return err
 		}
 	}
+	for _, home := range b.others {
+		if b.is(task.Identity{ID: home.DiskID}) {
+			return misplaced(home.Path, b.path)
+		}
+	}
 	for _, other := range n.bases {
 		// A path that merely lacks its disk can get it back by a bind mount.
 		isTaken := other.hasStrangeDisk() && other.checkPresent() == nil
-		if i := slices.IndexFunc(other.known, b.is); isTaken && i >= 0 {
-			return n.checkNotMisplaced(other, other.known[i])
+		if isTaken && slices.ContainsFunc(other.known, b.is) {
+			return misplaced(other.path, b.path)
 		}
 	}
 	return nil

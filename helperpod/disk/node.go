@@ -59,7 +59,7 @@ func openNode(request task.Request, options Options) *node {
 			s = n.openStore(i, b, options)
 		}
 		known := slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path))
-		n.bases = append(n.bases, &base{path: b.Path, known: known, sighting: b.Sighting, fromAbove: b.Above != "", store: s})
+		n.bases = append(n.bases, &base{path: b.Path, known: known, others: b.Others, sighting: b.Sighting, fromAbove: b.Above != "", store: s})
 		if b.Shared && s.err == nil && s.share == nil {
 			s.share = n.bases[i]
 			s.dir.Share()

@@ -36,6 +36,8 @@ type Base struct {
 	// Known are the disks that existing PVs place at this path. They let the
 	// helper tell an unmounted disk from a new one.
 	Known []Identity `json:"known,omitempty"`
+	// Others are the disks that PVs place at base paths which the helper does not mount. They show that two have traded places.
+	Others []Home `json:"others,omitempty"`
 	// Sighting may be set for a path without PVs.
 	Sighting *Sighting `json:"sighting,omitempty"`
 	// Shared says that the path is on a filesystem which several nodes have mounted, unless this node lacks it.
@@ -43,6 +45,12 @@ type Base struct {
 	// Above, if set, is a directory above Path that is mounted read-only in its place, because the kubelet finds no
 	// directory at Path. If there is none, the helper describes the filesystem that Path would be made on.
 	Above string `json:"above,omitempty"`
+}
+
+// Home is the base path at which a disk belongs.
+type Home struct {
+	DiskID string `json:"diskID"`
+	Path   string `json:"path"`
 }
 
 // Mounted returns the directory of the node that is mounted for the base path.

@@ -239,7 +239,8 @@ func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
 			if _, leftOut := without[base.Path]; !leftOut {
 				earlier := bases[base.Path]
 				bases[base.Path] = task.Base{
-					Path: base.Path, Known: union(earlier.Known, base.Known), Sighting: cmp.Or(earlier.Sighting, base.Sighting), Shared: earlier.Shared || base.Shared,
+					Path: base.Path, Known: union(earlier.Known, base.Known), Others: union(earlier.Others, base.Others),
+					Sighting: cmp.Or(earlier.Sighting, base.Sighting), Shared: earlier.Shared || base.Shared,
 				}
 			}
 		}
@@ -250,10 +251,10 @@ func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
 	return request
 }
 
-func union(known, more []task.Identity) []task.Identity {
-	for _, identity := range more {
-		if !slices.Contains(known, identity) {
-			known = append(known, identity)
+func union[T comparable](known, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(known, item) {
+			known = append(known, item)
 		}
 	}
 	return known

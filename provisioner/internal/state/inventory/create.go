@@ -3,6 +3,8 @@ package inventory
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,8 +72,23 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
 	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
 		job.Beside = i.Beside(offered...)
+	} else if own := &job.Bases[0]; len(own.Known) > 0 {
+		own.Others = i.homesBeside(own.Path)
 	}
 	return job, nil
+}
+
+// homesBeside returns the disks that PVs place at the node's other base paths.
+func (i *Inventory) homesBeside(own string) []task.Home {
+	var homes []task.Home
+	for _, base := range i.Bases(slices.Sorted(maps.Keys(i.known))...) {
+		for _, disk := range base.Known {
+			if base.Path != own && disk.ID != "" {
+				homes = append(homes, task.Home{DiskID: disk.ID, Path: base.Path})
+			}
+		}
+	}
+	return homes
 }
 
 // SiblingGroup names the claims that belong on different disks: those of one
