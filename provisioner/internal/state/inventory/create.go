@@ -72,8 +72,12 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
 	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
 		job.Beside = i.Beside(offered...)
-	} else if own := &job.Bases[0]; len(own.Known) > 0 {
-		own.Others = i.homesBeside(own.Path)
+		return job, nil
+	}
+	for n, own := range job.Bases {
+		if len(own.Known) > 0 {
+			job.Bases[n].Others = i.homesBeside(own.Path)
+		}
 	}
 	return job, nil
 }
