@@ -120,24 +120,43 @@ func TestPauseThatOverrunsIsUndoneAndNotRepeated(t *testing.T) {
 }
 
 func TestMountThatIsLeftKeepsThePodDownNoLongerThanTheLimit(t *testing.T) {
-	inMoveWorld(t, 1, func(w *world) {
-		a := w.startApp("db", plainClass, "n1", 1)
-		pv := a.first[0]
-		const agent = 7
-		held := filepath.Join(w.nodes["n1"].bays[basePaths[0]].visibleDir(), task.LedgerDir, "held", pv.Name)
-		w.setMounts("n1", agent, w.dirAtPathOf(pv), held)
-		w.annotateVolume(a.claims[0], names.MoveMaxPause, "40s")
-		w.ask(a.claims[0], move.Request{To: "n2"})
-		w.awaitPhase(move.Stopping, "mounted at")
-		w.pass(25 * time.Second)
-		w.awaitStarts(a, 1, 0)
+	const agent = 7
+	for name, test := range map[string]struct {
+		halfway func(*world)
+		reason  string
+	}{
+		"if it stays":      {func(*world) {}, "it has waited for 1m30s, and cannot take claim"},
+		"across a restart": {func(w *world) { w.kill(); w.startController() }, "it has waited for 1m30s, and cannot take claim"},
+		"with a slow last pass after it": {func(w *world) {
+			w.copiesPaused = true
+			w.setMounts("n1", agent)
+			w.awaitPhase(move.Finishing, "")
+		}, "not copied within 1m30s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inMoveWorld(t, 1, func(w *world) {
+				a := w.startApp("db", plainClass, "n1", 1)
+				pv := a.first[0]
+				held := filepath.Join(w.nodes["n1"].bays[basePaths[0]].visibleDir(), task.LedgerDir, "held", pv.Name)
+				w.setMounts("n1", agent, w.dirAtPathOf(pv), held)
+				w.annotateVolume(a.claims[0], names.MoveMaxPause, "90s")
+				w.ask(a.claims[0], move.Request{To: "n2"})
+				w.awaitPhase(move.Stopping, "mounted at")
+				limit := time.Now().Add(90 * time.Second)
+				w.pass(30 * time.Second)
+				test.halfway(w)
+				w.pass(time.Until(limit) - 15*time.Second)
+				w.awaitStarts(a, 1, 0)
 
-		w.awaitStarts(a, 2, 25*time.Second)
-		w.awaitEvent(a.claims[0], "it has waited for 40s, and cannot take claim", time.Second)
-		w.setMounts("n1", agent)
-		w.awaitMovesEnded()
-		w.expectOn(a, "n1")
-	})
+				w.awaitStarts(a, 2, 25*time.Second)
+				w.awaitEvent(a.claims[0], test.reason, time.Second)
+				w.copiesPaused = false
+				w.setMounts("n1", agent)
+				w.awaitMovesEnded()
+				w.expectOn(a, "n1")
+			})
+		})
+	}
 }
 
 func TestPauseThatOverrunsGoesOnIfThePodCannotReturn(t *testing.T) {

@@ -93,6 +93,8 @@ type Job struct {
 	ParkedAt time.Time `json:"parkedAt,omitzero"`
 	// Fenced is set before the first source directory is renamed, and cleared once all are back.
 	Fenced bool `json:"fenced,omitempty"`
+	// LeftMount is set once a fence has failed for one. Its time counts towards the longest pause.
+	LeftMount LeftMount `json:"leftMount,omitzero"`
 	// Uncommitted says that the PVs point to the new copies, and their disks have yet to record that.
 	Uncommitted bool `json:"uncommitted,omitempty"`
 	// RemoveAt is when the old copies go, if nothing goes wrong with the new ones.
@@ -102,6 +104,12 @@ type Job struct {
 	Failed bool   `json:"failed,omitempty"`
 	Retry  Retry  `json:"retry,omitempty"`
 	Return Return `json:"return,omitzero"`
+}
+
+// LeftMount is a mount of a source directory that has outlasted the pods.
+type LeftMount struct {
+	Since time.Time `json:"since"`
+	Cause string    `json:"cause"`
 }
 
 // Retry is what follows a move that has failed.

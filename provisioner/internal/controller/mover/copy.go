@@ -53,7 +53,7 @@ func (j *job) copyAhead(ctx context.Context) error {
 	j.tell(v1.EventTypeNormal, names.ReasonMoveStopsPods, "Stopping any pods to copy the last changes, for about %s. The PV is replaced twice, "+
 		"so a ClaimLost event is expected and loses nothing", j.Entry().Job.ExpectedPause.Round(100*time.Millisecond))
 	return j.enter(ctx, move.Stopping, func(job *move.Job) {
-		job.ParkedAt, job.Workloads = time.Now(), group.Workloads()
+		job.ParkedAt, job.Workloads, job.LeftMount = time.Now(), group.Workloads(), move.LeftMount{}
 		job.AwaitsPods, job.WasUnready = len(group.Returning()) > 0, group.HasUnreadyPod()
 		job.OfOperator = slices.ContainsFunc(group.Returning(), func(pod *move.Pod) bool { return move.IsOfOperator(pod.Pod) })
 	})

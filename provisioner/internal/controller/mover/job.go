@@ -35,8 +35,6 @@ type job struct {
 	failures switcher.Failures
 	// inTheWay is set by a later move that wants the disk of this one's old copy.
 	inTheWay atomic.Bool
-	// leftMount is set only in the phase Stopping.
-	leftMount atomic.Pointer[leftMount]
 }
 
 // newJob gives a move whose pods are down its turn back, before any other can ask for it.
@@ -143,7 +141,6 @@ func (j *job) enter(ctx context.Context, phase journal.Phase, change func(*move.
 	err := j.Enter(ctx, phase, change)
 	if err == nil {
 		j.failures = switcher.Failures{}
-		j.leftMount.Store(nil)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -68,12 +69,6 @@ func (e *longPauseError) Error() string {
 		"move it at a quieter time, or raise --max-pause", e.expected.Round(100*time.Millisecond), e.limit)
 }
 
-// leftMount is a mount of a fenced directory that has outlasted the pods.
-type leftMount struct {
-	since time.Time
-	cause error
-}
-
 // hasOverrun counts from when the pods had ended, since an undo would not make their shutdown any shorter.
 // It is false where an undo would not get a pod running sooner.
 //
@@ -81,10 +76,11 @@ type leftMount struct {
 // that of a pod which was deleted by force, the successor starts beside it, just as it would have without a move.
 func (j *job) hasOverrun() bool {
 	e := j.Entry()
-	since := e.Since
-	if left := j.leftMount.Load(); left != nil {
-		since = left.since
-	} else if e.Phase != move.Finishing {
+	since := e.Job.LeftMount.Since
+	switch {
+	case e.Phase == move.Finishing:
+		since = cmp.Or(since, e.Since)
+	case e.Phase != move.Stopping || since.IsZero():
 		return false
 	}
 	limit, _ := j.maxPause() // A limit that cannot be read stands for the standard one.
@@ -95,8 +91,8 @@ func (j *job) hasOverrun() bool {
 func (j *job) undoOverrun(ctx context.Context) error {
 	limit, _ := j.maxPause()
 	reason := fmt.Sprintf("the last changes were not copied within %s; to try again, ask for the move with a higher --max-pause", limit)
-	if left := j.leftMount.Load(); left != nil {
-		reason = fmt.Sprintf("it has waited for %s, and %v; then ask for the move again", limit, left.cause)
+	if e := j.Entry(); e.Phase == move.Stopping {
+		reason = fmt.Sprintf("it has waited for %s, and %s; then ask for the move again", limit, e.Job.LeftMount.Cause)
 	}
 	return j.fail(ctx, reason, move.RetryNever)
 }

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -46,8 +47,9 @@ func (j *job) stopPods(ctx context.Context) error {
 	}
 	began := time.Now()
 	if err := s.Fence(wanted); err != nil {
-		if dispatch.HasCause(err, task.StillMounted) {
-			j.leftMount.CompareAndSwap(nil, &leftMount{since: began, cause: err})
+		if dispatch.HasCause(err, task.StillMounted) && j.Entry().Job.LeftMount.Since.IsZero() {
+			left := move.LeftMount{Since: began, Cause: err.Error()}
+			return cmp.Or(j.Update(wanted, func(e *move.Entry) { e.Job.LeftMount = left }), err)
 		}
 		return err
 	}
