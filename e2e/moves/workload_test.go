@@ -127,12 +127,17 @@ func TestMoveAgainstATopologySpreadIsRefused(t *testing.T) {
 	s.Run("kubectl", "-n", s.Namespace, "create", "pdb", "primary", "--selector=statefulset.kubernetes.io/pod-name=db-0", "--min-available=1")
 	s.Run("kubectl", "-n", s.Namespace, "patch", "statefulset", "db", "--type=json", "-p",
 		`[{"op":"remove","path":"/spec/template/spec/topologySpreadConstraints"}]`)
-	s.Await("the plan to name the primary's budget", func() error {
-		if out := s.Plugin("move", "data-db-0", "--dry-run"); !strings.Contains(out.Stdout, "switch over to a replica") {
-			return errors.New(out.Stdout + out.Stderr)
-		}
-		return nil
-	})
+	awaitRemedy := func(remedy string) {
+		s.Await("the plan to say: "+remedy, func() error {
+			if out := s.Plugin("move", "data-db-0", "--dry-run"); !strings.Contains(out.Stdout, remedy) {
+				return errors.New(out.Stdout + out.Stderr)
+			}
+			return nil
+		})
+	}
+	awaitRemedy("switch over to a replica")
+	s.Run("kubectl", "-n", s.Namespace, "patch", "pdb", "primary", "-p", `{"spec":{"minAvailable":null,"maxUnavailable":0}}`)
+	awaitRemedy("Loosen the budget primary")
 }
 
 func TestReplicaWaitsWhileItsSetWouldNotMakeItAgain(t *testing.T) {

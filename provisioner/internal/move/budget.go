@@ -53,6 +53,9 @@ func (w *World) CheckStoppable(ctx context.Context, g *Group) error {
 func (g *Group) budgetRemedy(pod *Pod) string {
 	for _, budget := range g.namespace.budgets.Items {
 		isCovered := covers(&budget)
+		if isCovered(pod) && forbidsEveryEviction(budget.Spec) {
+			return fmt.Sprintf("Loosen the budget %s, which allows no eviction with any number of replicas", budget.Name)
+		}
 		if !isCovered(pod) || len(filter(g.namespace.pods, isCovered)) > 1 {
 			continue
 		}
@@ -69,6 +72,10 @@ func (g *Group) budgetRemedy(pod *Pod) string {
 		}
 	}
 	return "Add a replica, or loosen the budget"
+}
+
+func forbidsEveryEviction(budget policyv1.PodDisruptionBudgetSpec) bool {
+	return slices.Contains([]string{"0", "0%"}, budget.MaxUnavailable.String()) || budget.MinAvailable.String() == "100%"
 }
 
 // Controller names the pod's controller as Workloads does, or is empty.
