@@ -41,7 +41,7 @@ var refusals = map[errcode.Code]refusal{
 	errcode.Code(task.Hung):        {DiskHung, "A disk of the node does not answer.", lookAt("disks", thaw)},
 	errcode.Code(task.DiskError):   {Refused, "A disk of the node fails, or is read-only.", lookAt("disks", "Read the node's kernel log. This shows each disk's fault:")},
 	errcode.Code(task.NoQuota):     {Refused, "The class asks for a quota, and the disk enforces none.", lookAt("check", "This shows which disks enforce quotas:")},
-	errcode.Code(task.Occupied):    {Refused, "Something else is in the place of the volume's directory.", nil},
+	errcode.Code(task.Occupied):    {Refused, "The path of the volume's directory is taken.", nil},
 	errcode.Code(task.NoRecord):    {Refused, "The disk's record does not match the volume's directory.", nil},
 	errcode.Code(task.MountInside): {Refused, "A filesystem is mounted inside the volume.", nil},
 	errcode.Code(task.Unreachable): {Refused, "The two helpers of the copy cannot reach each other.", nil},
