@@ -159,3 +159,10 @@ func TestNFSRootSquashIsNamed(t *testing.T) {
 	check(t, export(rootSquash))
 	expectRefusal(b, task.Task{Delete: location})
 }
+
+func TestNFSClientOfItsOwnExportSaysSo(t *testing.T) {
+	a, _ := twoNodes(t)
+	if disk := a.run(task.Task{Scan: &task.Scan{}}).Disks[0]; !disk.Server.IsLoopback() {
+		t.Errorf("got %+v", disk)
+	}
+}

@@ -34,9 +34,10 @@ func (n *node) describe() []task.Disk {
 
 func (n *node) describeBase(b *base) task.Disk {
 	if b.err != nil {
-		return task.Disk{}
+		return task.Disk{Server: b.fs.Server}
 	}
 	disk := n.mountOf(b)
+	disk.Server = b.fs.Server
 	disk.Size, disk.Free, disk.Damaged, disk.EnforcesQuota = b.fs.Size, b.fs.Free, b.ledger.Damaged(), b.enforcesQuota
 	for record := range b.ledger.Records() {
 		disk.Reserved = placement.Add(disk.Reserved, record.Reserved())

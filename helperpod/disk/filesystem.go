@@ -4,6 +4,7 @@ package disk
 
 import (
 	"math"
+	"net/netip"
 	"path"
 	"strings"
 	"sync"
@@ -31,6 +32,8 @@ type Filesystem struct {
 	ReadOnly   bool
 	// LocksStayLocal says that the mount keeps its locks from other nodes.
 	LocksStayLocal bool
+	// Server is that of task.Disk.
+	Server netip.Addr
 }
 
 // kubeletsFile is mounted into every container from the kubelet's directory.
@@ -45,8 +48,9 @@ func measurer(dir *tree.Dir, b task.Base) func() (Filesystem, error) {
 		// The node's mount table is out of sight. But only on the filesystem that is
 		// mounted at / does the whole path show in the root, behind any subvolume's name.
 		system := strings.HasSuffix(root, dir.Path(missing)) || place.Device == kubeletsDevice()
-		return Filesystem{Device: place.Device, Type: place.Type, Root: root, System: system, ReadOnly: place.ReadOnly, LocksStayLocal: place.LocksStayLocal},
-			dir.Wrap("find the filesystem of", ".", err)
+		return Filesystem{
+			Device: place.Device, Type: place.Type, Root: root, System: system, ReadOnly: place.ReadOnly, LocksStayLocal: place.LocksStayLocal, Server: place.Server,
+		}, dir.Wrap("find the filesystem of", ".", err)
 	})
 	return func() (Filesystem, error) {
 		fs, err := locate()

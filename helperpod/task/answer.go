@@ -1,6 +1,9 @@
 package task
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Answer is what the helper did with a Request.
 type Answer struct {
@@ -118,6 +121,8 @@ type Disk struct {
 	EnforcesQuota bool `json:"enforcesQuota,omitempty"`
 	// Expected is the sign, if there is one, that a path on the system disk should have a disk of its own.
 	Expected string `json:"expected,omitempty"`
+	// Server is the address of an NFS or SMB share. It is a loopback address if the mount shows that the node serves it itself.
+	Server netip.Addr `json:"server,omitzero"`
 	// Shared is that of the request's Base. It is not sent back: the caller fills it in.
 	Shared bool `json:"-"`
 	// FromAbove says that the request's Base had Above, so that no write was tried. The caller fills it in too.

@@ -4,6 +4,7 @@ package tree
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"path"
 	"slices"
@@ -25,6 +26,8 @@ type Place struct {
 	Root string
 	// LocksStayLocal says that an NFS mount does not send its locks to the server.
 	LocksStayLocal bool
+	// Server is the address that an NFS or SMB mount talks to. It is a loopback address if the mount shows that to be the client's own.
+	Server netip.Addr
 	// ReadOnly is about the filesystem itself, whatever this mount of it allows.
 	ReadOnly bool
 }
@@ -59,8 +62,25 @@ func PlaceOf(fd int) (Place, error) {
 		Root:   path.Join(m.Root, strings.TrimPrefix(here, m.Mountpoint)),
 		// The kernel shows nolock as local_lock=all too.
 		LocksStayLocal: strings.Contains(m.VFSOptions, "local_lock=all") || strings.Contains(m.VFSOptions, "local_lock=flock"),
+		Server:         serverIn(m.VFSOptions),
 		ReadOnly:       slices.Contains(strings.Split(m.VFSOptions, ","), "ro"),
 	}, nil
+}
+
+func serverIn(options string) netip.Addr {
+	var server, client netip.Addr
+	for option := range strings.SplitSeq(options, ",") {
+		switch name, value, _ := strings.Cut(option, "="); name {
+		case "addr":
+			server, _ = netip.ParseAddr(value)
+		case "clientaddr":
+			client, _ = netip.ParseAddr(value)
+		}
+	}
+	if server.IsValid() && server == client {
+		return netip.IPv6Loopback()
+	}
+	return server
 }
 
 // CheckNoMounts fails with ErrMount if anything is mounted at d or below it. It reads

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 	"slices"
 
@@ -44,7 +45,7 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 		return append(remains, fmt.Sprintf("The disks could not be read: %v", scan.Err))
 	}
 	for _, base := range slices.Sorted(maps.Keys(scan.Disks)) {
-		if why := whyDiskIsNeeded(scan, base); why != "" && e.Covers(base) {
+		if why := e.whyDiskIsNeeded(scan, base); why != "" && e.Covers(base) {
 			remains = append(remains, why)
 		}
 	}
@@ -52,11 +53,13 @@ func (e Evacuation) Remains(world *move.World, scan survey.Scan) []string {
 }
 
 // whyDiskIsNeeded is empty unless the base path may hold data that the scan does not list as the node's.
-func whyDiskIsNeeded(scan survey.Scan, base string) string {
+func (e Evacuation) whyDiskIsNeeded(scan survey.Scan, base string) string {
 	disk := scan.Disks[base]
 	// If a class that is not shared has the path too, only the records tell.
 	isShare := disk.Shared || slices.ContainsFunc(scan.Volumes, func(found task.Volume) bool { return found.Shared && found.Base == base })
 	switch {
+	case isShare && isAddressOf(e.Node, disk.Server):
+		return fmt.Sprintf("the node serves the share %s itself, so the other nodes would lose it; serve it from another machine first", base)
 	case disk.Shared && isOffTheNode(disk):
 		return ""
 	case dispatch.DiskUnreadable.Of(disk.Fault):
@@ -67,6 +70,10 @@ func whyDiskIsNeeded(scan survey.Scan, base string) string {
 		return fmt.Sprintf("%s has %d records that cannot be read; look at its directories", base, len(disk.Damaged))
 	}
 	return ""
+}
+
+func isAddressOf(node *v1.Node, address netip.Addr) bool {
+	return address.IsLoopback() || slices.ContainsFunc(node.Status.Addresses, func(own v1.NodeAddress) bool { return own.Address == address.String() })
 }
 
 // isOffTheNode says whether the node lacks the share, or is only its client. BadShare is a fault of a client's mount.

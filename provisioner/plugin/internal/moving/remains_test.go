@@ -2,6 +2,7 @@ package moving_test
 
 import (
 	"errors"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -66,6 +67,9 @@ func TestNodeThatServesAShareIsNotCalledSafeToSwitchOff(t *testing.T) {
 	failing := func(cause task.Cause) task.Disk {
 		return task.Disk{Shared: true, Fault: &task.Fault{Cause: cause, Detail: "it fails"}}
 	}
+	servedBy := func(address string) task.Disk {
+		return task.Disk{Shared: true, Type: "nfs4", Server: netip.MustParseAddr(address)}
+	}
 	for name, c := range map[string]struct {
 		disk    task.Disk
 		volumes []task.Volume
@@ -75,6 +79,9 @@ func TestNodeThatServesAShareIsNotCalledSafeToSwitchOff(t *testing.T) {
 		"the server's full disk": {disk: task.Disk{Shared: true, Type: "zfs", Fault: &task.Fault{Cause: task.NoRoom}}, want: "own disk (zfs)"},
 		"a path of two classes":  {task.Disk{Type: "xfs"}, []task.Volume{{Location: task.Location{Base: base, Shared: true}}}, "own disk (xfs)"},
 		"a client":               {disk: task.Disk{Shared: true, Type: "nfs4", Damaged: []string{"pvc-1"}}},
+		"a client of itself":     {disk: servedBy("10.0.0.1"), want: "serves the share /mnt/share itself"},
+		"through loopback":       {disk: servedBy("127.0.0.1"), want: "serves the share /mnt/share itself"},
+		"a client of another":    {disk: servedBy("10.0.0.2")},
 		"a client through FUSE":  {disk: task.Disk{Shared: true, Type: "fuse.glusterfs"}},
 		"a node without it":      {disk: failing(task.NoShare)},
 		"a client with nolock":   {disk: failing(task.BadShare)},
@@ -83,6 +90,7 @@ func TestNodeThatServesAShareIsNotCalledSafeToSwitchOff(t *testing.T) {
 		var scan survey.Scan
 		scan.Disks, scan.Volumes = map[string]task.Disk{base: c.disk}, c.volumes
 		e := moving.Evacuation{Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}}
+		e.Node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.0.1"}}
 		if got := strings.Join(e.Remains(&move.World{View: state.Lists{}.View()}, scan), "\n"); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
