@@ -32,8 +32,6 @@ type Runner struct {
 	// StartTimeout bounds the time until the container runs; zero means
 	// DefaultStartTimeout. A running container has no deadline but the context's.
 	StartTimeout time.Duration
-	// EventInterval is the pause between looks at the events of a pod that is yet to start. Zero means two seconds.
-	EventInterval time.Duration
 	// Shortcut, if set, is tried with the first pod of each job.
 	Shortcut Shortcut
 }
@@ -48,6 +46,8 @@ type Job struct {
 	Pod func(ctx context.Context, node *v1.Node) (*v1.Pod, error)
 	// OnProgress, if set, is told what the pod is doing.
 	OnProgress func(Progress)
+	// EventInterval is the pause between looks at the events of a pod that is yet to start. Zero means two seconds.
+	EventInterval time.Duration
 	// WantLog, if set, says from the termination message whether to fetch the log.
 	WantLog func(message string) bool
 	// Lasting leaves the pod running when the context ends, for a later job to Resume.

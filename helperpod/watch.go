@@ -40,7 +40,7 @@ func (r *Runner) await(ctx context.Context, pod *v1.Pod, container string, short
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	early, updates := shortcut.Await(ctx, pod), r.follow(ctx, pod)
-	startTimeout, interval := cmp.Or(r.StartTimeout, DefaultStartTimeout), cmp.Or(r.EventInterval, eventInterval)
+	startTimeout, interval := cmp.Or(r.StartTimeout, DefaultStartTimeout), cmp.Or(job.EventInterval, eventInterval)
 	startDeadline, lookAtEvents := time.After(startTimeout), time.After(interval)
 	var logged <-chan string
 	var secretDeadline <-chan time.Time

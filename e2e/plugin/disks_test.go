@@ -11,17 +11,39 @@ import (
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
 )
 
+// trade has two disks change their mount points, until they are traded back or the scenario ends.
+func trade(s *harness.Scenario, node string, a, b harness.Disk) (back func()) {
+	mount := func(atA, atB harness.Disk) {
+		s.Sh(node, `umount -l "$1" "$2" && mount -o loop "$3" "$1" && mount -o loop "$4" "$2"`, a.Path, b.Path, atA.Image, atB.Image)
+	}
+	mount(b, a)
+	return s.Defer(func() { mount(a, b) })
+}
+
+func TestUnusedDiskThatTradedMountPointsDoesNotPassForANewOne(t *testing.T) {
+	s, node := harness.Shared(t), harness.NoSchedule
+	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
+	classes := map[string]string{"at-a": s.Class(harness.Parameter("paths", a.Path)), "at-b": s.Class(harness.Parameter("paths", b.Path))}
+	old := s.Provision("old", classes["at-a"], node)
+	back := trade(s, node, a, b)
+	for claim, class := range classes {
+		s.Claim(claim, class, harness.On(node))
+		s.AwaitClaimEvent(claim, "belongs at "+a.Path+" is now at "+b.Path)
+		s.DeleteClaim(claim)
+	}
+	back()
+	if volume := s.Provision("new", classes["at-a"], node); !s.Exists(node, old.Path) || !s.Exists(node, volume.Path) {
+		t.Errorf("%s and %s are not both there", old.Path, volume.Path)
+	}
+}
+
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	s, node := harness.Shared(t), harness.NoExecute
 	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
 	classOfA := s.Class(harness.Parameter("paths", a.Path))
 	onA := s.Provision("on-a", classOfA, node)
 	s.Provision("on-b", s.Class(harness.Parameter("paths", b.Path)), node)
-	mount := func(atA, atB harness.Disk) {
-		s.Sh(node, `umount -l "$1" "$2" && mount -o loop "$3" "$1" && mount -o loop "$4" "$2"`, a.Path, b.Path, atA.Image, atB.Image)
-	}
-	mount(b, a)
-	s.Defer(func() { mount(a, b) })
+	trade(s, node, a, b)
 	whereIsA, whereIsB := "belongs at "+a.Path+" is now at "+b.Path, "belongs at "+b.Path+" is now at "+a.Path
 	for _, command := range [][]string{{"disks", node}, {"check", node}, {"volumes", "--usage"}} {
 		s.ExpectPlugin(1, command, "OtherDisk", whereIsA, whereIsB)
@@ -31,7 +53,7 @@ func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	}
 	s.ExpectPlugin(2, []string{"purge", onA.PV.Name, "--node", node, "--yes"}, "is in use", "belongs at "+a.Path)
 	s.Claim("new", classOfA, harness.On(node))
-	s.AwaitClaimEvent("new", whereIsB)
+	s.AwaitClaimEvent("new", whereIsA)
 }
 
 func TestPluginLeavesAnIdleControlPlaneAlone(t *testing.T) {

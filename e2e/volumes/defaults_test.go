@@ -29,10 +29,11 @@ func TestDiskThatIsNotMountedGetsNoVolume(t *testing.T) {
 	s.AwaitClaimEvent("here", "this node had a disk there before", `requireMount: "false"`)
 	s.AwaitClaimEvent("there", "it is a disk of its own on node "+node)
 	s.ExpectPlugin(1, []string{"check", bare}, "no disk is mounted at "+disk.Path)
-	for _, name := range []string{node, bare} {
-		if landed := s.Sh(name, `ls -A "$1"`, disk.Path); landed != "" {
-			t.Errorf("under the mount point on %s: %s", name, landed)
-		}
+	if landed := s.Sh(node, `ls -A "$1"`, disk.Path); landed != "" {
+		t.Errorf("under the mount point on %s: %s", node, landed)
+	}
+	if s.Exists(bare, disk.Path) {
+		t.Errorf("%s was made on %s", disk.Path, bare)
 	}
 	s.Run("kubectl", "annotate", "storageclass", class, "parameters.anynode.io/requireMount=false")
 	s.Provision("meant", class, bare)

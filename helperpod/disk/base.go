@@ -15,7 +15,6 @@ type base struct {
 	*store
 	path     string
 	known    []task.Identity
-	others   []task.Home
 	sighting *task.Sighting
 	// fromAbove says that a directory above is mounted in the path's place, in which nothing may be written.
 	fromAbove bool
@@ -102,50 +101,3 @@ func (n *node) locate(l *task.Location) (*base, error) {
 	return nil, refuse(task.OtherDisk, "%s does not have the disk id %s", b.path, l.Disk.ID).
 		advise("put the volume's disk back; kubectl anynode disks says if it is at another base path")
 }
-
-// checkNotMisplaced says where the disk is, if another base path of the request has it and b does not. The node must be locked.
-func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
-	if b.is(disk) {
-		return nil
-	}
-	for _, other := range n.bases {
-		if other.err == nil && other.is(disk) {
-			return misplaced(b.path, other.path)
-		}
-	}
-	return nil
-}
-
-func misplaced(home, now string) error {
-	return refuse(task.OtherDisk, "the disk that belongs at %s is now at %s", home, now).
-		advise("mount it at its old place again, and name each drive by its UUID in /etc/fstab")
-}
-
-// checkNotTraded keeps new volumes off two disks that have traded mount points.
-// Afterwards, no way of mounting them would serve both the old volumes and the new. The node must be locked.
-func (n *node) checkNotTraded(b *base) error {
-	if !b.hasStrangeDisk() {
-		return nil
-	}
-	for _, disk := range b.known {
-		if err := n.checkNotMisplaced(b, disk); err != nil {
-			return err
-		}
-	}
-	for _, home := range b.others {
-		if b.is(task.Identity{ID: home.DiskID}) {
-			return misplaced(home.Path, b.path)
-		}
-	}
-	for _, other := range n.bases {
-		// A path that merely lacks its disk can get it back by a bind mount.
-		isTaken := other.hasStrangeDisk() && other.checkPresent() == nil
-		if isTaken && slices.ContainsFunc(other.known, b.is) {
-			return misplaced(other.path, b.path)
-		}
-	}
-	return nil
-}
-
-// hasStrangeDisk says whether the base path can be read, and has none of the disks that its volumes are on.
-func (b *base) hasStrangeDisk() bool { return b.err == nil && !slices.ContainsFunc(b.known, b.is) }

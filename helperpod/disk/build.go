@@ -14,7 +14,15 @@ import (
 
 // buildOnFirst makes the volume on the first base path that can take it, and returns that, or nil.
 func (c *creation) buildOnFirst(order []*base) *base {
-	for _, b := range order {
+	for i, b := range order {
+		if b.missing {
+			// The others that could take the volume are made too, or a burst of claims would need a helper for each.
+			c.faults = wantPaths(order[i:], func(b *base) bool { return b.missing })
+			return nil
+		}
+		if err := c.node.checkSeesEnough(b); err != nil {
+			return c.failOn(b, err)
+		}
 		err := c.build(b)
 		if err == nil {
 			return b

@@ -129,14 +129,14 @@ func (c *creation) rank(begun, fresh []*base) []*base {
 	return append(order, lastResorts...)
 }
 
-// presentBases returns the offered base paths that may be looked at.
+// presentBases returns the offered base paths that may be looked at, or could be made.
 func (c *creation) presentBases() []*base {
 	var present []*base
 	for _, offered := range c.Bases {
 		b := c.node.base(offered)
 		if b == nil {
 			c.faults = append(c.faults, *faultOf(offered, notMounted(offered)))
-		} else if err := c.node.checkAvailable(b); err != nil {
+		} else if err := c.node.checkAvailable(b); err != nil && !b.missing {
 			c.passOver(b, err)
 		} else {
 			present = append(present, b)
@@ -155,6 +155,9 @@ const (
 )
 
 func (c *creation) progressOn(b *base) (progress, error) {
+	if b.missing {
+		return untouched, nil
+	}
 	if err := b.checkNotEnded(c.attempt()); err != nil {
 		return untouched, err
 	}
@@ -191,6 +194,11 @@ func (c *creation) progressOn(b *base) (progress, error) {
 func (c *creation) checkUsable(b *base) error {
 	if err := b.checkWritable(); err != nil {
 		return err
+	}
+	if c.Quota && b.missing {
+		if err := b.checkWouldEnforceQuota(); err != nil {
+			return err
+		}
 	}
 	if c.Overcommit > 0 || c.RequireSpread {
 		return c.node.checkCountable(b)

@@ -119,7 +119,7 @@ func (n *node) checkInTime(v *volume) error {
 // the same, by a helper that did not know of this one.
 func (n *node) checkHoldsNoLedger(v *volume) error {
 	for _, s := range n.sightings(v.base, v.Dir) {
-		if s.dir == "" && (s.from.err != nil || s.from.ledger.ID() != "") {
+		if s.dir == "" && !s.from.missing && (s.from.err != nil || s.from.ledger.ID() != "") {
 			return refuse(task.Occupied, "%s holds the base path %s", v.path(), s.from.path).
 				advise("delete the volumes there, and then remove that base path's .anynode")
 		}

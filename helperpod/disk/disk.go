@@ -107,5 +107,8 @@ func (n *node) run(t task.Task) task.Result {
 	if !known {
 		return result("", refuse(task.Invalid, "the task is empty"))
 	}
+	if faults := n.wantExistingPaths(t); len(faults) > 0 {
+		return task.Result{Faults: faults}
+	}
 	return action(n, t)
 }

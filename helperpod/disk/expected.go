@@ -50,7 +50,7 @@ func (b *base) wasSighted() bool {
 func (n *node) mounts() map[string]task.Disk {
 	disks := map[string]task.Disk{}
 	for _, b := range n.bases {
-		if b.err == nil {
+		if !b.hidesRecords() {
 			disks[b.path] = n.mountOf(b)
 		}
 	}

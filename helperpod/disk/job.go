@@ -134,6 +134,10 @@ func (n *node) commit(h *task.Held) error {
 }
 
 func (n *node) discardHeld(h *task.Held) error {
+	if b := n.base(h.Base); b != nil && b.missing && h.Disk.ID == "" {
+		// Nothing is reserved there. A helper that comes late and makes the path leaves an unused reservation, which a scan frees.
+		return nil
+	}
 	b, err := n.locateHeld(h)
 	if err != nil {
 		return err

@@ -4,19 +4,32 @@ package disk_test
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
+// trade has the disks at /a and /b change places.
+func (m *machine) trade() {
+	for _, rename := range [][2]string{{"/a", "/x"}, {"/b", "/a"}, {"/x", "/b"}} {
+		m.check(os.Rename(m.at(rename[0]), m.at(rename[1])))
+	}
+}
+
+// seeingOnly returns the node as a helper has it that mounts one base path, and could be given the others.
+func (m *machine) seeingOnly(index int) *machine {
+	narrow := m.other()
+	narrow.bases, narrow.unseen, narrow.narrow = m.bases[index:index+1], slices.Delete(slices.Clone(m.bases), index, index+1), true
+	return narrow
+}
+
 func TestRefusalSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	m := newMachine(t, "/a", "/b")
 	onA := m.volume("first", "/a", "d", "f")
 	m.volume("second", "/b", "d", "f")
-	for _, rename := range [][2]string{{"/a", "/c"}, {"/b", "/a"}, {"/c", "/b"}} {
-		m.check(os.Rename(m.at(rename[0]), m.at(rename[1])))
-	}
+	m.trade()
 	fault := m.run(task.Task{Delete: onA}).Results[0].Faults[0]
 	if fault.Cause != task.OtherDisk || !strings.Contains(fault.Detail, "belongs at /a is now at /b") {
 		t.Errorf("got %+v", fault)
@@ -26,12 +39,7 @@ func TestRefusalSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 func TestNoVolumeIsMadeOnDisksThatHaveTradedMountPoints(t *testing.T) {
 	m := newMachine(t, "/a", "/b", "/c")
 	m.bases[0].Known = []task.Identity{m.volume("first", "/a", "d", "f").Disk}
-	trade := func() {
-		for _, rename := range [][2]string{{"/a", "/x"}, {"/b", "/a"}, {"/x", "/b"}} {
-			m.check(os.Rename(m.at(rename[0]), m.at(rename[1])))
-		}
-	}
-	trade()
+	m.trade()
 	for _, base := range []string{"/a", "/b"} {
 		create := m.order("second", "e")
 		create.Bases = []string{base}
@@ -46,7 +54,48 @@ func TestNoVolumeIsMadeOnDisksThatHaveTradedMountPoints(t *testing.T) {
 		}
 	}
 	m.volume("second", "/c", "e")
-	trade()
+	m.trade()
 	m.volume("third", "/a", "g")
 	m.volume("fourth", "/b", "h")
+}
+
+func TestHelperAsksForTheOtherBasePathsOnlyIfADiskMayBeAtOne(t *testing.T) {
+	m := newMachine(t, "/a", "/b", "/c")
+	m.bases[0].Known = []task.Identity{m.volume("first", "/a", "d", "f").Disk}
+	m.seeingOnly(0).volume("second", "/a", "e")
+	m.trade()
+	for _, index := range []int{0, 1} {
+		narrow := m.seeingOnly(index)
+		narrow.refuses(task.Task{Create: narrow.order("third", "g")}, task.NeedsOthers)
+	}
+	// A new disk, and then one whose volumes have no PV.
+	m.seeingOnly(2).volume("third", "/c", "g")
+	m.seeingOnly(2).volume("fourth", "/c", "h")
+}
+
+func TestDiskThatHasTakenAnothersPlaceIsRefusedWhereverThatOneIs(t *testing.T) {
+	m := newMachine(t, "/a", "/b")
+	for i, base := range m.bases {
+		m.bases[i].Known = []task.Identity{m.volume("first", base.Path, "d", "f").Disk}
+	}
+	m.trade()
+	m.facts["/b"] = nil
+	unmountable := m.seeingOnly(0)
+	unmountable.narrow = false
+	for _, helper := range []*machine{m, unmountable} {
+		if fault := helper.refuses(task.Task{Create: unmountable.order("second", "e")}, task.OtherDisk); !strings.Contains(fault.Detail, "belongs at /b is now at /a") {
+			t.Errorf("got %+v", fault)
+		}
+	}
+}
+
+func TestTwoNamesOfOneDirectoryHaveNotTradedPlaces(t *testing.T) {
+	m := newMachine(t, "/a", "/b")
+	m.check(os.Remove(m.at("/b")))
+	m.check(os.Symlink("a", m.at("/b")))
+	m.bases[0].Known = []task.Identity{m.volume("first", "/a", "d", "f").Disk}
+	m.bases[1].Known = []task.Identity{{ID: "wiped", Root: "/vols"}}
+	narrow := m.seeingOnly(1)
+	narrow.refuses(task.Task{Create: narrow.order("second", "e")}, task.NeedsOthers)
+	m.volume("second", "/b", "e")
 }

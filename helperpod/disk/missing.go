@@ -7,9 +7,11 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/ledger"
+	"github.com/anynode-storage/anynode/helperpod/disk/internal/quota"
 	"github.com/anynode-storage/anynode/helperpod/disk/internal/tree"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
@@ -58,9 +60,34 @@ func (s *store) markMissing(b task.Base) {
 // describeMissing returns what the base path would be, once it is made.
 func (n *node) describeMissing(b *base) task.Disk {
 	disk := n.mountOf(b)
-	disk.Size, disk.Free, disk.EnforcesQuota = b.fs.Size, b.fs.Free, b.enforcesQuota
+	disk.Missing, disk.Size, disk.Free, disk.EnforcesQuota = true, b.fs.Size, b.fs.Free, b.enforcesQuota
 	if err := cmp.Or(b.checkWritable(), asError(b.figures().CheckNotFull())); err != nil {
 		disk.Fault = faultOf(b.path, err)
 	}
 	return disk
+}
+
+// wantExistingPaths asks for the task's base paths that are mounted from above, and are not missing after all.
+func (n *node) wantExistingPaths(t task.Task) []task.Fault {
+	return wantPaths(n.bases, func(b *base) bool {
+		return b.fromAbove && !b.missing && causeOf(b.err) != task.Hung && slices.Contains(t.BasePaths(), b.path)
+	})
+}
+
+func wantPaths(bases []*base, isWanted func(*base) bool) (faults []task.Fault) {
+	for _, b := range bases {
+		if isWanted(b) {
+			faults = append(faults, *faultOf(b.path, refuse(task.NeedsPath, "%s is not mounted into the helper for writing", b.path)))
+		}
+	}
+	return faults
+}
+
+// checkWouldEnforceQuota is for a missing base path. It passes on btrfs, which tells only through a mount that is writable.
+func (b *base) checkWouldEnforceQuota() error {
+	_, err := quota.For(b.dir)
+	if notEnforced, ok := errors.AsType[*quota.NotEnforcedError](err); ok {
+		return &quota.NotEnforcedError{Base: b.path, Reason: notEnforced.Reason}
+	}
+	return nil
 }

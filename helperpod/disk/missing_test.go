@@ -5,6 +5,7 @@ package disk_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +32,7 @@ func TestMissingBasePathHasTheFiguresOfItsParentAndNoneOfItsVolumes(t *testing.T
 	answer := m.run(fullScan)
 	equal(t, "rehearsals, of which the parent has its own", rehearsals, 1)
 	equal(t, "volumes", len(answer.Results[0].Volumes), 1)
-	want := task.Disk{Identity: task.Identity{Root: "/vols"}, Device: "/a", Size: 100 * gi, Free: 100 * gi, EnforcesQuota: answer.Disks[0].EnforcesQuota}
+	want := task.Disk{Identity: task.Identity{Root: "/vols"}, Device: "/a", Missing: true, Size: 100 * gi, Free: 100 * gi, EnforcesQuota: answer.Disks[0].EnforcesQuota}
 	equal(t, "disks", answer.Disks[1:], []task.Disk{want, want})
 
 	ofParent.Base = "/a/one"
@@ -86,4 +87,66 @@ func TestMissingBasePathIsJudgedAsItWouldBeOnceMade(t *testing.T) {
 			"/vols system=false small=false DiskError",
 		})
 	})
+}
+
+// lacking returns a node on which these base paths below /mnt are not made.
+func lacking(t *testing.T, bases ...string) *machine {
+	m := newMachine(t, bases...)
+	for i, base := range bases {
+		m.check(os.Remove(m.at(base)))
+		m.bases[i].Above = "/mnt"
+	}
+	return m
+}
+
+func TestCreateAsksOnlyForTheMissingBasePathsThatCouldTakeIt(t *testing.T) {
+	m := lacking(t, "/mnt/system", "/mnt/a", "/mnt/full", "/mnt/frozen", "/mnt/small", "/mnt/b")
+	m.facts["/mnt/system"].System, m.facts["/mnt/full"].Free, m.facts["/mnt/frozen"].ReadOnly, m.facts["/mnt/small"].Size = true, 0, true, gi/2
+	create := m.order("pv", "d")
+	create.AutoMount, create.Overcommit = &task.AutoMount{Pool: create.Bases}, 1
+	defer m.keeps("/")()
+	var wanted []string
+	for _, fault := range m.run(task.Task{Create: create}).Results[0].Faults {
+		wanted = append(wanted, string(fault.Cause)+" "+fault.Base)
+	}
+	equal(t, "faults", wanted, []string{"NeedsPath /mnt/a", "NeedsPath /mnt/b"})
+
+	create.Bases = []string{"/mnt/system", "/mnt/frozen", "/mnt/full", "/mnt/small"}
+	m.refuses(task.Task{Create: create}, task.SystemDisk, task.DiskError, task.NoRoom, task.NoRoom)
+}
+
+func TestMissingBasePathIsNotMadeForAQuotaThatItCouldNotEnforce(t *testing.T) {
+	onRealMounts(t, func(m *machine) {
+		m.mountTmpfs("/mnt/ram", "size=8m")
+		m.bases = []task.Base{{Path: "/mnt/ram/vols", Above: "/mnt/ram"}}
+		create := m.order("pv", "d")
+		create.Quota = true
+		if fault := m.refuses(task.Task{Create: create}, task.NoQuota); !strings.HasPrefix(fault.Detail, "/mnt/ram/vols ") {
+			t.Errorf("got %+v", fault)
+		}
+	})
+}
+
+func TestMissingBasePathHoldsUpNoOther(t *testing.T) {
+	m := newMachine(t, "/mnt/a", "/mnt/a/inner")
+	m.shareFilesystem("/mnt/a", "/mnt/a/inner")
+	m.check(os.Remove(m.at("/mnt/a/inner")))
+	m.bases[1].Above = "/mnt/a"
+	create := m.order("pv", "inner/d")
+	create.Overcommit = 1
+	equal(t, "base path", m.create(create).Base, "/mnt/a")
+}
+
+func TestNothingIsWrittenThroughTheDirectoryAbove(t *testing.T) {
+	m := lacking(t, "/mnt/a")
+	discard := task.Task{Discard: &task.Held{Location: task.Location{Volume: "pv", Base: "/mnt/a"}, Attempt: task.Attempt{Job: "job", Number: 1}}}
+	unchanged := m.keeps("/")
+	m.do(discard)
+	unchanged()
+
+	m.mkdir("/mnt/a")
+	m.refuses(discard, task.NeedsPath)
+	m.refuses(task.Task{Create: m.order("pv", "d")}, task.NeedsPath)
+	m.hung = []string{"/mnt/a"}
+	m.refuses(task.Task{Create: m.order("pv", "d")}, task.Hung)
 }

@@ -21,6 +21,9 @@ const lockPatience = time.Minute
 // locked from one task to the next, so that a batch reads each ledger once.
 type node struct {
 	bases []*base
+	// unseen and narrow are those of the request.
+	unseen []task.Base
+	narrow bool
 	// stores are in the order that every helper locks them in.
 	stores []*store
 	locked bool
@@ -50,7 +53,7 @@ type store struct {
 }
 
 func openNode(request task.Request, options Options) *node {
-	n := &node{notAfter: request.NotAfter, options: options, tasks: request.Tasks}
+	n := &node{notAfter: request.NotAfter, options: options, tasks: request.Tasks, unseen: request.Unseen, narrow: request.Narrow}
 	n.fstab = n.readFstab(request)
 	hung := probeAll(len(request.Bases), options.Hangs)
 	for i, b := range request.Bases {
@@ -59,7 +62,7 @@ func openNode(request task.Request, options Options) *node {
 			s = n.openStore(i, b, options)
 		}
 		known := slices.Concat(b.Known, disksOfTasks(request.Tasks, b.Path))
-		n.bases = append(n.bases, &base{path: b.Path, known: known, others: b.Others, sighting: b.Sighting, fromAbove: b.Above != "", store: s})
+		n.bases = append(n.bases, &base{path: b.Path, known: known, sighting: b.Sighting, fromAbove: b.Above != "", store: s})
 		if b.Shared && s.err == nil && s.share == nil {
 			s.share = n.bases[i]
 			s.dir.Share()
@@ -70,6 +73,9 @@ func openNode(request task.Request, options Options) *node {
 	})
 	return n
 }
+
+// hidesRecords says whether the store may have records that cannot be read.
+func (s *store) hidesRecords() bool { return s.err != nil && !s.missing }
 
 // sharePath is the same on every node, as a share's device number is not.
 func (s *store) sharePath() string {

@@ -50,6 +50,9 @@ func (n *node) checkUnclaimed(b *base, dir, volume string) error {
 		if s.dir == "" || task.Within(s.dir, task.LedgerDir) {
 			return refuse(task.Occupied, "%s overlaps the ledger of the base path %s", here, s.from.path).advise(ownBase)
 		}
+		if s.from.missing {
+			continue
+		}
 		if s.from.err != nil {
 			return refuse(task.DiskError, "%s lies in %s, whose records cannot be read: %v", here, s.from.path, s.from.err).advise(remedyFor(s.from.err))
 		}

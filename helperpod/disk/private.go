@@ -38,6 +38,9 @@ func (c *creation) recordedDir(b *base) string {
 
 // checkVacant looks in both places, so that a claim never starts empty beside the directory that it asks for.
 func (c *creation) checkVacant(b *base) error {
+	if b.missing {
+		return c.node.checkOutsideVolumes(b)
+	}
 	err := c.node.checkVacant(b, c.Dir, c.Volume)
 	if err != nil || !c.needsPrivateDir(b) {
 		return err

@@ -77,7 +77,7 @@ func (b *base) figures() placement.Candidate {
 // reach, so that no promise about its space or its siblings could be kept.
 func (n *node) checkCountable(b *base) error {
 	for _, other := range n.bases {
-		if other.err != nil && other.fs.Device == b.fs.Device {
+		if other.hidesRecords() && other.fs.Device == b.fs.Device {
 			return refuse(task.DiskError, "%s shares a filesystem with %s, whose records cannot be read: %v", b.path, other.path, other.err).advise(remedyFor(other.err))
 		}
 	}

@@ -97,6 +97,10 @@ const (
 	Hung Cause = "Hung"
 	// Postponed: nothing is wrong with the task, but this helper could not see it through. Ask again.
 	Postponed Cause = "Postponed"
+	// NeedsPath: the task would write to a base path that is mounted from Above. Ask again with the path itself, made if need be.
+	NeedsPath Cause = "NeedsPath"
+	// NeedsOthers: the base path's disk may have traded places with an Unseen one. Ask again with those.
+	NeedsOthers Cause = "NeedsOthers"
 	// Invalid: the task itself is wrong.
 	Invalid Cause = "Invalid"
 )
@@ -123,6 +127,8 @@ type Disk struct {
 	Expected string `json:"expected,omitempty"`
 	// Server is the address of an NFS or SMB share. It is a loopback address if the mount shows that the node serves it itself.
 	Server netip.Addr `json:"server,omitzero"`
+	// Missing says that the base path does not exist. The figures are those of the filesystem that it would be made on.
+	Missing bool `json:"missing,omitempty"`
 	// Shared is that of the request's Base. It is not sent back: the caller fills it in.
 	Shared bool `json:"-"`
 	// FromAbove says that the request's Base had Above, so that no write was tried. The caller fills it in too.

@@ -161,6 +161,14 @@ func (t Task) BasePaths() []string {
 	return append(paths, needs.bases...)
 }
 
+// CanJudgeFromAbove says whether the task can tell, from a directory above one of its base paths, if it needs that path at all.
+func (t Task) CanJudgeFromAbove(base string) bool {
+	if t.Discard != nil {
+		return t.Discard.Disk.ID == ""
+	}
+	return t.Create != nil && (t.Create.Source == nil || t.Create.Source.Base != base)
+}
+
 // Capabilities returns the Linux capabilities that the helper needs for the task.
 func (t Task) Capabilities() []string {
 	needs := t.needs()

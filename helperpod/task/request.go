@@ -25,6 +25,10 @@ type Request struct {
 	// Bases are mounted into the helper, each at the MountPath of its index.
 	Bases []Base `json:"bases"`
 	Tasks []Task `json:"tasks"`
+	// Unseen are base paths of the node that are not mounted. Only Path and Known count.
+	Unseen []Base `json:"unseen,omitempty"`
+	// Narrow says that the caller would mount some of those, after the fault NeedsOthers.
+	Narrow bool `json:"narrow,omitempty"`
 	// NotAfter, if set, is the last moment by the node's clock at which a Delete or a
 	// DeleteForeign may begin. Later it is Postponed, since its caller may have changed its mind.
 	NotAfter time.Time `json:"notAfter,omitzero"`
@@ -36,21 +40,13 @@ type Base struct {
 	// Known are the disks that existing PVs place at this path. They let the
 	// helper tell an unmounted disk from a new one.
 	Known []Identity `json:"known,omitempty"`
-	// Others are the disks that PVs place at base paths which the helper does not mount. They show that two have traded places.
-	Others []Home `json:"others,omitempty"`
 	// Sighting may be set for a path without PVs.
 	Sighting *Sighting `json:"sighting,omitempty"`
 	// Shared says that the path is on a filesystem which several nodes have mounted, unless this node lacks it.
 	Shared bool `json:"shared,omitempty"`
 	// Above, if set, is a directory above Path that is mounted read-only in its place, because the kubelet finds no
-	// directory at Path. If there is none, the helper describes the filesystem that Path would be made on.
+	// directory at Path. If there is none, the helper judges the filesystem that Path would be made on.
 	Above string `json:"above,omitempty"`
-}
-
-// Home is the base path at which a disk belongs.
-type Home struct {
-	DiskID string `json:"diskID"`
-	Path   string `json:"path"`
 }
 
 // Mounted returns the directory of the node that is mounted for the base path.

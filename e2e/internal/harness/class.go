@@ -24,9 +24,20 @@ func (s *Scenario) Class(edits ...ClassEdit) string {
 	for _, edit := range edits {
 		edit(class)
 	}
+	if class.Parameters["paths"] == s.Base {
+		s.makeBase()
+	}
 	_, err := s.Client.StorageV1().StorageClasses().Create(s.Ctx, class, metav1.CreateOptions{})
 	s.Must(err)
 	return class.Name
+}
+
+// makeBase spares the scenario the seconds that a first claim takes on a missing path. One that is about that names its own.
+func (s *Scenario) makeBase() {
+	s.T.Helper()
+	for _, node := range []string{Untainted, NoSchedule, NoExecute} {
+		s.Sh(node, `mkdir -p "$1"`, s.Base)
+	}
 }
 
 // Parameter sets one parameter of a class.

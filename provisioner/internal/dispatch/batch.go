@@ -1,11 +1,9 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -33,6 +31,9 @@ type batch struct {
 	unmountable map[string]task.Fault
 	// missing are the paths at which the kubelet has found no directory.
 	missing []string
+	// wanted are the base paths that a helper has asked to have made, and wide says that one has asked for the jobs' Others.
+	wanted  []string
+	wide    bool
 	request task.Request
 	// direct says how the last answer came.
 	direct bool
@@ -41,12 +42,12 @@ type batch struct {
 // run gives every ticket its outcome.
 func (b *batch) run(ctx context.Context) {
 	d := b.dispatcher
-	for answers := 0; len(b.tickets) > 0; answers++ {
+	for gaveUp := 0; len(b.tickets) > 0; {
 		answer, err := b.askWithoutBadPaths(ctx)
 		if errors.Is(err, errNothingLeft) && !errors.Is(err, helperpod.ErrUnknown) {
 			return
 		}
-		if err != nil && answers > 0 && !errors.Is(err, helperpod.ErrUnknown) {
+		if err != nil && gaveUp > 0 && !errors.Is(err, helperpod.ErrUnknown) {
 			err = fmt.Errorf("%w; an earlier helper gave up, and %w", err, helperpod.ErrUnknown)
 		}
 		klog.FromContext(ctx).V(2).Info("Helper ended", "node", b.lane.node, "work", b.lane.work, "tasks", len(b.tickets), "err", err)
@@ -56,7 +57,10 @@ func (b *batch) run(ctx context.Context) {
 		for _, observe := range d.observers {
 			observe(report)
 		}
-		b.settle(answer, report, answers+1 < maxAnswers)
+		b.settle(answer, report, gaveUp+1 < maxAnswers)
+		if slices.ContainsFunc(answer.Results, isPostponed) {
+			gaveUp++
+		}
 	}
 }
 
@@ -69,7 +73,7 @@ func (b *batch) report(answer task.Answer, err error) Report {
 	return report
 }
 
-// settle finishes the tickets. If it may ask again, it keeps those whose tasks were postponed.
+// settle finishes the tickets. It keeps those whose tasks need more mounts and, if it may ask again, those that were postponed.
 func (b *batch) settle(answer task.Answer, report Report, mayAskAgain bool) {
 	d := b.dispatcher
 	var postponed []*ticket
@@ -79,6 +83,8 @@ func (b *batch) settle(answer task.Answer, report Report, mayAskAgain bool) {
 			d.finish(t, Outcome{}, report.Err)
 		case answer.Results[i].Done:
 			d.finish(t, Outcome{Result: answer.Results[i], Disks: report.Disks}, nil)
+		case b.grantMounts(answer.Results[i].Faults):
+			postponed = append(postponed, t)
 		case !isPostponed(answer.Results[i]):
 			d.finish(t, Outcome{Result: answer.Results[i]}, b.failure(t, answer.Results[i].Faults))
 		case mayAskAgain:
@@ -104,6 +110,7 @@ func (b *batch) askWithoutBadPaths(ctx context.Context) (task.Answer, error) {
 	if err == nil {
 		b.dispatcher.clocks.note(b.lane.node, answer)
 		b.dispatcher.bad.note(b.lane.node, b.request, answer)
+		b.dispatcher.missing.note(b.lane.node, b.request, answer)
 		adviseOnMissingDisks(b.lane.node, answer)
 	}
 	return answer, err
@@ -111,12 +118,13 @@ func (b *batch) askWithoutBadPaths(ctx context.Context) (task.Answer, error) {
 
 func (b *batch) ask(ctx context.Context) (task.Answer, error) {
 	exit, err := b.dispatcher.runner.Run(ctx, helperpod.Job{
-		Node:         b.lane.node,
-		Pod:          b.pod,
-		OnProgress:   func(progress helperpod.Progress) { b.dispatcher.setProgress(b.lane, progress) },
-		WantLog:      task.AnswerIsInLog,
-		MessageInLog: task.MessageInLastLine,
-		Replace:      b.replace,
+		Node:          b.lane.node,
+		Pod:           b.pod,
+		OnProgress:    func(progress helperpod.Progress) { b.dispatcher.setProgress(b.lane, progress) },
+		EventInterval: b.eventInterval(),
+		WantLog:       task.AnswerIsInLog,
+		MessageInLog:  task.MessageInLastLine,
+		Replace:       b.replace,
 	})
 	if err != nil {
 		return task.Answer{}, err
@@ -144,14 +152,18 @@ func (b *batch) pod(ctx context.Context, node *v1.Node) (*v1.Pod, error) {
 	if b.withdrawUnfit(ctx); len(b.tickets) == 0 {
 		return nil, errNothingLeft
 	}
-	b.request = requestFor(b.tickets, b.unmountable)
+	b.request = b.newRequest()
+	var spared []string
 	for i, base := range b.request.Bases {
 		b.request.Bases[i].Above = b.above(base)
+		if b.isSpared(base) {
+			spared = append(spared, base.Path)
+		}
 	}
 	if slices.ContainsFunc(b.tickets, func(t *ticket) bool { return t.Expires }) {
 		b.request.NotAfter = notAfter
 	}
-	pod, err := d.pod(node, b.lane.work, b.request)
+	pod, err := d.pod(node, b.lane.work, b.request, spared...)
 	if err == nil && critical {
 		makeCritical(pod)
 	}
@@ -228,34 +240,4 @@ func (b *batch) disks(answer task.Answer) map[string]task.Disk {
 		}
 	}
 	return disks
-}
-
-func requestFor(tickets []*ticket, without map[string]task.Fault) task.Request {
-	request := task.Request{Version: task.Version}
-	bases := map[string]task.Base{}
-	for _, t := range tickets {
-		request.Tasks = append(request.Tasks, t.Task)
-		for _, base := range t.AllBases() {
-			if _, leftOut := without[base.Path]; !leftOut {
-				earlier := bases[base.Path]
-				bases[base.Path] = task.Base{
-					Path: base.Path, Known: union(earlier.Known, base.Known), Others: union(earlier.Others, base.Others),
-					Sighting: cmp.Or(earlier.Sighting, base.Sighting), Shared: earlier.Shared || base.Shared,
-				}
-			}
-		}
-	}
-	for _, path := range slices.Sorted(maps.Keys(bases)) {
-		request.Bases = append(request.Bases, bases[path])
-	}
-	return request
-}
-
-func union[T comparable](known, more []T) []T {
-	for _, item := range more {
-		if !slices.Contains(known, item) {
-			known = append(known, item)
-		}
-	}
-	return known
 }

@@ -61,6 +61,8 @@ var causes = []causeRow{
 	{task.Busy, "wait until it has stopped", 0},
 	{task.Superseded, "this task came too late, and has changed nothing", 0},
 	{task.Postponed, "it will be tried again; if this lasts, check the node's load and its clock", 0},
+	{task.NeedsPath, "report this as a bug in anynode", 0},
+	{task.NeedsOthers, "report this as a bug in anynode", 0},
 	{task.Invalid, "report this as a bug in anynode", 0},
 }
 

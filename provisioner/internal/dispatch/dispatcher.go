@@ -50,6 +50,7 @@ type Dispatcher struct {
 	finished  []func(Finished)
 	abandoned []func(Job)
 	bad       badMounts
+	missing   missingPaths
 	clocks    nodeClocks
 
 	// Helpers outlive the calls that ask for them, so they have a context of their own.
@@ -76,9 +77,6 @@ func New(ctx context.Context, client kubernetes.Interface, config Config) *Dispa
 		},
 		lanes:   map[laneKey]*lane{},
 		tickets: map[ticketKey]*ticket{},
-	}
-	if config.StartedBy == names.ByPlugin {
-		d.runner.EventInterval = promptEventInterval
 	}
 	d.helpers, d.stopHelpers = context.WithCancel(ctx)
 	return d

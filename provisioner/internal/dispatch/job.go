@@ -19,6 +19,10 @@ type Job struct {
 	// Beside, if set, returns more of them, whose reservations the task must take into account. It is asked
 	// when the helper is made, since a job that was ahead in the queue may have been the first to use one.
 	Beside func() []task.Base
+	// Others, if set, returns all the node's base paths. They are mounted only if the helper asks for them.
+	Others func() []task.Base
+	// MakesPath has the kubelet make the task's base path at once, without a helper that judges it first.
+	MakesPath bool
 	// Check, if set, is called just before each helper pod is created. An error withdraws the job.
 	Check func(context.Context) error
 	// Expires holds a Delete or a DeleteForeign to its Check. A helper that reaches it later than

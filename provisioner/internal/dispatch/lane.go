@@ -139,7 +139,7 @@ func (d *Dispatcher) take(l *lane) []*ticket {
 }
 
 func fitsOneHelper(tickets []*ticket) bool {
-	request := requestFor(tickets, nil)
+	request := (&batch{tickets: tickets}).newRequest()
 	request.NotAfter = time.Now()
 	_, err := request.Encode()
 	return err == nil

@@ -92,3 +92,69 @@ func TestNothingIsMountedAboveAMissingShare(t *testing.T) {
 		r.expectMounts(WorkScan)
 	})
 }
+
+func creating(bases ...string) Job {
+	return jobOf("create", task.Task{Create: &task.Create{Bases: bases}})
+}
+
+// refuse answers the first task with a fault for each path.
+func refuse(cause task.Cause, paths ...string) func(*task.Answer) {
+	return func(answer *task.Answer) {
+		answer.Results[0] = task.Result{}
+		for _, path := range paths {
+			answer.Results[0].Faults = append(answer.Results[0].Faults, task.Fault{Cause: cause, Base: path})
+		}
+	}
+}
+
+func place(answer *task.Answer) {
+	answer.Results[0].Placement = &task.Placement{Disk: task.Identity{ID: "disk"}}
+}
+
+func lackLast(answer *task.Answer) { answer.Disks[len(answer.Disks)-1].Missing = true }
+
+func TestCreateMakesOnlyTheBasePathThatItsHelperAsksFor(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		ended := r.start(creating("/mnt/a", "/srv/b"))
+		r.expectMounts(WorkCreate, "/mnt/a Directory", "/srv/b Directory")
+		r.failMounts(WorkCreate, notADirectory, "/mnt/a", "/srv/b")
+		r.expectMounts(WorkCreate, "/mnt Directory ro", "/srv Directory ro")
+		r.answer(WorkCreate, refuse(task.NeedsPath, "/mnt/a"), lackLast)
+		r.expectMounts(WorkCreate, "/mnt/a DirectoryOrCreate", "/srv Directory ro")
+		r.answer(WorkCreate, place, lackLast)
+		r.must(<-ended)
+
+		// The path that is still missing costs no failed pod, until a helper finds it there.
+		r.start(creating("/mnt/a", "/srv/b"))
+		r.expectMounts(WorkCreate, "/mnt/a Directory", "/srv Directory ro")
+		r.start(Job{Node: "node", Task: task.Task{Scan: &task.Scan{}}, Bases: []task.Base{{Path: "/srv/b"}}})
+		r.expectMounts(WorkScan, "/srv/b Directory")
+		r.answer(WorkCreate, place)
+		r.start(creating("/mnt/a", "/srv/b"))
+		r.expectMounts(WorkCreate, "/mnt/a Directory", "/srv/b Directory")
+	})
+}
+
+func TestOnlyTheBasePathThatATaskWorksInIsMadeAtOnce(t *testing.T) {
+	inA := task.Location{Base: "/a", Disk: task.Identity{ID: "disk"}}
+	trusted := creating("/a")
+	trusted.MakesPath = true
+	for name, c := range map[string]struct {
+		job  Job
+		want v1.HostPathType
+	}{
+		"resize":                 {resizing(1), v1.HostPathDirectoryOrCreate},
+		"default path":           {trusted, v1.HostPathDirectoryOrCreate},
+		"clone":                  {jobOf("", task.Task{Create: &task.Create{Source: &inA, Bases: []string{"/b"}}}), v1.HostPathDirectoryOrCreate},
+		"discard":                {jobOf("", task.Task{Discard: &task.Held{Location: inA}}), v1.HostPathDirectoryOrCreate},
+		"discard without a disk": {jobOf("", task.Task{Discard: &task.Held{Location: task.Location{Base: "/a"}}}), v1.HostPathDirectory},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, Config{}, func(r *rig) {
+				c.job.Beside = func() []task.Base { return []task.Base{{Path: "/b"}} }
+				r.start(c.job)
+				r.expectMounts(workOf(c.job.Task.Kind()), "/a "+string(c.want), "/b Directory")
+			})
+		})
+	}
+}

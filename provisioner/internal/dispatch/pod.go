@@ -21,7 +21,8 @@ const (
 )
 
 // pod returns the helper for a request, as the last step before it is created. The runner pins it and adds its tolerations.
-func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request) (*v1.Pod, error) {
+// The kubelet does not make the spared base paths.
+func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request, spared ...string) (*v1.Pod, error) {
 	if d.config.MayStart != nil {
 		if err := d.config.MayStart(); err != nil {
 			return nil, err
@@ -61,8 +62,8 @@ func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request) (*v1.Po
 		name := "base-" + strconv.Itoa(i)
 		// Created if missing, even for a delete: only the helper can tell a disk that is gone from one that is unmounted.
 		source := &v1.HostPathVolumeSource{Path: base.Mounted(), Type: new(v1.HostPathDirectoryOrCreate)}
-		if base.Shared || isSpared(base, request) {
-			// Nothing may be made below the mount point of a share that is missing, nor by a look.
+		if base.Shared || slices.Contains(spared, base.Path) {
+			// Nothing may be made below the mount point of a share that is missing.
 			source.Type = new(v1.HostPathDirectory)
 		}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: source}})

@@ -93,7 +93,7 @@ func (f *Filler) job(nodeName string, attempt task.Attempt, key string, t task.T
 	}
 	if t.Create != nil {
 		// Another base path on the same filesystem may have promised its room.
-		job.Beside = inventory.Beside(t.BasePaths()...)
+		job.Beside, job.Others = inventory.Beside(t.BasePaths()...), inventory.AllBases
 	}
 	return job, nil
 }

@@ -3,8 +3,6 @@ package inventory
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,31 +66,16 @@ func (i *Inventory) CreateJob(order Order) (dispatch.Job, error) {
 		job.Bases = i.SharesFor(c.Overcommit, offered...)
 		return job, nil
 	}
-	job.Bases = i.Bases(job.Task.BasePaths()...)
+	job.Bases, job.Others = i.Bases(job.Task.BasePaths()...), i.AllBases
 	// With nothing to weigh, other classes' disks are not worth a mount that may fail.
 	if len(pool) > 1 || c.Overcommit > 0 || c.RequireSpread {
 		job.Beside = i.Beside(offered...)
 		return job, nil
 	}
-	for n, own := range job.Bases {
-		if len(own.Known) > 0 {
-			job.Bases[n].Others = i.homesBeside(own.Path)
-		}
-	}
+	// The provisioner's own directory is taken unless the class or the history objects, so a node's first claim needs only one helper.
+	own := job.Bases[0]
+	job.MakesPath = class.IsStockPath(own.Path) && own.Sighting == nil && !mount.Required && !c.Quota
 	return job, nil
-}
-
-// homesBeside returns the disks that PVs place at the node's other base paths.
-func (i *Inventory) homesBeside(own string) []task.Home {
-	var homes []task.Home
-	for _, base := range i.Bases(slices.Sorted(maps.Keys(i.known))...) {
-		for _, disk := range base.Known {
-			if base.Path != own && disk.ID != "" {
-				homes = append(homes, task.Home{DiskID: disk.ID, Path: base.Path})
-			}
-		}
-	}
-	return homes
 }
 
 // SiblingGroup names the claims that belong on different disks: those of one

@@ -12,6 +12,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/class"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/state/inventory"
+	"github.com/anynode-storage/anynode/provisioner/internal/state/mounts"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
@@ -92,5 +93,28 @@ func TestSiblingsShareANamespaceAndLabelsOrAnOwner(t *testing.T) {
 	// Records on disks hold this value, so it must never change.
 	if got := groupOf(metav1.ObjectMeta{Namespace: "a", Name: "other", Labels: minio, OwnerReferences: owner}); got != groups[0] || got != "c35c668bdf643946212a900f" {
 		t.Errorf("got %q and %q", got, groups[0])
+	}
+}
+
+func TestOnlyADefaultPathWithoutConditionsIsMadeUnjudged(t *testing.T) {
+	stock := []string{class.DefaultPath}
+	for name, c := range map[string]*class.Class{
+		"default":      class.Default("c"),
+		"chosen path":  {Paths: []string{"/mnt/b"}},
+		"pool":         {Paths: []string{class.DefaultPath, "/mnt/b"}},
+		"requireMount": {Paths: stock, RequireMount: class.MountAlways},
+		"quota":        {Paths: stock, Quota: true},
+		"overcommit":   {Paths: stock, Overcommit: 1},
+	} {
+		if job, err := createJob(c, "d", metav1.ObjectMeta{}); err != nil || job.MakesPath != (name == "default") {
+			t.Errorf("%s: got %t, %v", name, job.MakesPath, err)
+		}
+	}
+
+	var history mounts.History
+	history.Note("", map[string]task.Disk{class.DefaultPath: {Device: "8:16"}})
+	order := inventory.Order{Claim: &v1.PersistentVolumeClaim{}, Class: class.Default("c"), Dir: "d"}
+	if job, err := inventory.New(&v1.Node{}, nil, nil).WithHistory(&history).CreateJob(order); err != nil || job.MakesPath {
+		t.Errorf("where a disk has been: got %t, %v", job.MakesPath, err)
 	}
 }

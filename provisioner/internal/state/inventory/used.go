@@ -8,8 +8,8 @@ import (
 )
 
 // UsedBases returns the base paths that may have records: those of PVs, and of the classes that have been used on the node or list one of a task's own.
-// Space and siblings count per filesystem, so a helper that weighs them must see all of these. It must see no
-// others, since the kubelet makes each path that a helper mounts, and would leave empty directories.
+// Space and siblings count per filesystem, so a helper that weighs them must see all of these. The others
+// have nothing to count, and their mounts may fail.
 func (i *Inventory) UsedBases(own ...string) []task.Base {
 	counts := func(base string) bool { return slices.Contains(own, base) || i.isUsed(base) }
 	narrowed := *i

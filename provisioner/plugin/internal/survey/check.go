@@ -59,8 +59,12 @@ func (s *Survey) check(row Check, scan Scan, path string) Check {
 		problems = []Verdict{ofFault(disk.Fault)}
 	}
 	row.Verdict = together(problems)
-	if disk.FromAbove && !row.Problem {
+	switch {
+	case row.Problem:
+	case disk.Missing:
 		row.Detail = path + " is not made yet, so no write was tried; the first volume there makes it"
+	case disk.FromAbove:
+		row.Detail = "the kubelet does not see " + path + ", so no write was tried"
 	}
 	return row
 }

@@ -80,7 +80,7 @@ func TestControlPlaneIsLookedAtOnlyIfItHasDataOrIsAllThatThereIs(t *testing.T) {
 }
 
 func TestCheckSaysThatItTriedNoWriteAtAPathThatIsNotMadeYet(t *testing.T) {
-	s, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/b": {Device: "8:0", Size: 100, Free: 50, FromAbove: true}}}})
+	s, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/b": {Device: "8:0", Size: 100, Free: 50, FromAbove: true, Missing: true}}}})
 	if row := s.Checks(scans)[0]; row.Problem || row.State != "ok" || !strings.Contains(row.Detail, "no write was tried") {
 		t.Errorf("got %+v", row)
 	}
