@@ -21,20 +21,42 @@ func trade(s *harness.Scenario, node string, a, b harness.Disk) (back func()) {
 }
 
 func TestUnusedDiskThatTradedMountPointsDoesNotPassForANewOne(t *testing.T) {
-	s, node := harness.Shared(t), harness.NoSchedule
-	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
-	classes := map[string]string{"at-a": s.Class(harness.Parameter("paths", a.Path)), "at-b": s.Class(harness.Parameter("paths", b.Path))}
-	old := s.Provision("old", classes["at-a"], node)
-	back := trade(s, node, a, b)
-	for claim, class := range classes {
-		s.Claim(claim, class, harness.On(node))
-		s.AwaitClaimEvent(claim, "belongs at "+a.Path+" is now at "+b.Path)
-		s.DeleteClaim(claim)
+	for name, below := range map[string]struct{ a, b string }{"MountPoints": {}, "DirectoriesOfDifferentNames": {"/pg", "/redis"}} {
+		t.Run(name, func(t *testing.T) {
+			s, node := harness.Shared(t), harness.NoSchedule
+			a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
+			classes := map[string]string{"at-a": s.Class(harness.Parameter("paths", a.Path+below.a)), "at-b": s.Class(harness.Parameter("paths", b.Path+below.b))}
+			old := s.Provision("old", classes["at-a"], node)
+			back := trade(s, node, a, b)
+			for claim, class := range classes {
+				s.Claim(claim, class, harness.On(node))
+				s.AwaitClaimEvent(claim, "belongs at "+a.Path+below.a+" is now at "+b.Path+below.a)
+				s.DeleteClaim(claim)
+			}
+			back()
+			if volume := s.Provision("new", classes["at-a"], node); !s.Exists(node, old.Path) || !s.Exists(node, volume.Path) {
+				t.Errorf("%s and %s are not both there", old.Path, volume.Path)
+			}
+		})
 	}
-	back()
-	if volume := s.Provision("new", classes["at-a"], node); !s.Exists(node, old.Path) || !s.Exists(node, volume.Path) {
-		t.Errorf("%s and %s are not both there", old.Path, volume.Path)
-	}
+}
+
+func TestDiskIsFoundThatTradedMountPointsWithOneOfNoClass(t *testing.T) {
+	s, node := harness.Shared(t), harness.NoExecute
+	disk, other := s.LoopDisk(node, "disk", "ext4", "16M"), s.LoopDisk(node, "other", "ext4", "16M")
+	class := s.Class(harness.Parameter("paths", disk.Path+"/vols"))
+	old := s.Provision("old", class, node)
+	trade(s, node, disk, other)
+	where := "belongs at " + disk.Path + "/vols is now at " + other.Path + "/vols"
+	s.Claim("new", class, harness.On(node))
+	s.AwaitClaimEvent("new", where, "kubectl annotate node")
+	s.ExpectPlugin(1, []string{"volumes", "--usage"}, "OtherDisk", where)
+
+	// It might as well be a backup of a disk that has been replaced.
+	replaced := "replaced.anynode.io/" + old.PV.Annotations["anynode.io/disk-id"]
+	s.Run("kubectl", "annotate", "node", node, replaced+"=true")
+	s.Defer(func() { s.Run("kubectl", "annotate", "node", node, replaced+"-") })
+	s.Delete(s.AwaitBound("new"))
 }
 
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {

@@ -31,18 +31,19 @@ func TestDriveIsAddedToAClassByAnnotation(t *testing.T) {
 func TestBasePathIsMadeOnlyIfItCanTakeTheClaim(t *testing.T) {
 	s, node := harness.Shared(t), harness.NoExecute
 	disk := s.LoopDisk(node, "disk1", "ext4", "16M")
-	mounted, unmounted := disk.Path+"/vols", s.Root+"/disk2/vols"
+	mounted, unmounted, onBtrfs := disk.Path+"/vols", s.Root+"/disk2/vols", s.LoopDisk(node, "btrfs", "btrfs", "128M").Path+"/vols"
 	for name, refusal := range map[string]struct{ path, key, value, says string }{
 		"system-disk": {unmounted, "requireMount", "true", "is on the system disk"},
 		"too-large":   {mounted, "overcommit", "1", "left to reserve"},
 		"no-quota":    {mounted, "quota", "enforce", "does not enforce quotas"},
+		"no-qgroups":  {onBtrfs, "quota", "enforce", "btrfs quota enable"},
 	} {
 		s.Claim(name, s.Class(harness.Parameter("paths", refusal.path), harness.Parameter(refusal.key, refusal.value)), harness.On(node), harness.Size("1Gi"))
 		s.AwaitClaimEvent(name, refusal.path, refusal.says)
 		s.DeleteClaim(name)
-	}
-	if s.Exists(node, mounted) {
-		t.Errorf("a refused claim has left %s", mounted)
+		if s.Exists(node, refusal.path) {
+			t.Errorf("claim %s has left %s", name, refusal.path)
+		}
 	}
 
 	pool := s.Class(harness.Parameter("paths", unmounted+","+mounted))

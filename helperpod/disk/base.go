@@ -99,5 +99,5 @@ func (n *node) locate(l *task.Location) (*base, error) {
 		return nil, err
 	}
 	return nil, refuse(task.OtherDisk, "%s does not have the disk id %s", b.path, l.Disk.ID).
-		advise("put the volume's disk back; kubectl anynode disks says if it is at another base path")
+		advise("put the volume's disk back; kubectl anynode disks says if it is mounted elsewhere")
 }

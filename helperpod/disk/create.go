@@ -136,7 +136,7 @@ func (c *creation) presentBases() []*base {
 		b := c.node.base(offered)
 		if b == nil {
 			c.faults = append(c.faults, *faultOf(offered, notMounted(offered)))
-		} else if err := c.node.checkAvailable(b); err != nil && !b.missing {
+		} else if err := c.node.checkPlace(b); err != nil {
 			c.passOver(b, err)
 		} else {
 			present = append(present, b)

@@ -19,12 +19,8 @@ func (n *node) describe() []task.Disk {
 	}
 	disks := make([]task.Disk, len(n.bases))
 	for i, b := range n.bases {
-		if b.missing {
-			disks[i] = n.describeMissing(b)
-			continue
-		}
 		disks[i] = n.describeBase(b)
-		err := cmp.Or(n.checkAvailable(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.explainDenial(b.probeErr))
+		err := cmp.Or(n.checkPlace(b), b.checkWritable(), asError(b.figures().CheckNotFull()), b.explainDenial(b.probeErr))
 		if err != nil {
 			disks[i].Fault = faultOf(b.path, err)
 		}
@@ -32,13 +28,17 @@ func (n *node) describe() []task.Disk {
 	return disks
 }
 
+// describeBase returns, for a missing base path, what that would be once it is made.
 func (n *node) describeBase(b *base) task.Disk {
-	if b.err != nil {
+	if b.hidesRecords() {
 		return task.Disk{Server: b.fs.Server}
 	}
 	disk := n.mountOf(b)
-	disk.Server = b.fs.Server
-	disk.Size, disk.Free, disk.Damaged, disk.EnforcesQuota = b.fs.Size, b.fs.Free, b.ledger.Damaged(), b.enforcesQuota
+	disk.Size, disk.Free, disk.Server, disk.EnforcesQuota, disk.Missing = b.fs.Size, b.fs.Free, b.fs.Server, b.enforcesQuota, b.missing
+	if b.missing {
+		return disk
+	}
+	disk.Damaged = b.ledger.Damaged()
 	for record := range b.ledger.Records() {
 		disk.Reserved = placement.Add(disk.Reserved, record.Reserved())
 	}
@@ -51,6 +51,14 @@ func (n *node) checkAvailable(b *base) error {
 		return err
 	}
 	return n.checkOutsideVolumes(b)
+}
+
+// checkPlace is checkAvailable, but passes a missing base path that may be made.
+func (n *node) checkPlace(b *base) error {
+	if b.missing {
+		return cmp.Or(n.checkNotOnTradedDisk(b), n.checkOutsideVolumes(b))
+	}
+	return n.checkAvailable(b)
 }
 
 func (b *base) checkWritable() error {

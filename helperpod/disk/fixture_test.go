@@ -28,9 +28,9 @@ type machine struct {
 	testing.TB
 	root  string
 	bases []task.Base
-	// unseen and narrow are those of the requests.
+	// unseen and view are those of the requests.
 	unseen []task.Base
-	narrow bool
+	view   task.View
 	// facts stand in for the kernel's, unless the map is nil. A base path without an entry is dead.
 	facts map[string]*disk.Filesystem
 	step  func(step string)
@@ -128,7 +128,7 @@ func (m *machine) options() disk.Options {
 // run also holds every answer to the rules of the wire.
 func (m *machine) run(tasks ...task.Task) task.Answer {
 	m.Helper()
-	request := task.Request{Version: task.Version, Bases: m.bases, Tasks: tasks, NotAfter: m.notAfter, Unseen: m.unseen, Narrow: m.narrow}
+	request := task.Request{Version: task.Version, Bases: m.bases, Tasks: tasks, NotAfter: m.notAfter, Unseen: m.unseen, View: m.view}
 	message, log, err := disk.Run(request, m.options()).Encode()
 	m.check(err)
 	answer, err := request.DecodeAnswer(message, log)

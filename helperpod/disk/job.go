@@ -135,7 +135,7 @@ func (n *node) commit(h *task.Held) error {
 
 func (n *node) discardHeld(h *task.Held) error {
 	if b := n.base(h.Base); b != nil && b.missing && h.Disk.ID == "" {
-		// Nothing is reserved there. A helper that comes late and makes the path leaves an unused reservation, which a scan frees.
+		// Nothing is reserved there. A reservation that is still on its way stays unused, and a scan frees it.
 		return nil
 	}
 	b, err := n.locateHeld(h)

@@ -8,7 +8,7 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-// checkNotMisplaced says where the disk is, if another base path of the request has it and b does not. The node must be locked.
+// checkNotMisplaced says where the disk is, if the helper sees it elsewhere, and not at b. The node must be locked.
 func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 	if b.is(disk) {
 		return nil
@@ -18,12 +18,19 @@ func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 			return misplaced(b.path, other.path)
 		}
 	}
+	if i := slices.IndexFunc(n.ledgers, func(found foundLedger) bool { return found.id == disk.ID }); i >= 0 {
+		refusal := misplaced(b.path, n.ledgers[i].path)
+		// What lies outside the base paths may also be a backup of a disk that is gone.
+		refusal.MissingDisk = disk.ID
+		return refusal
+	}
 	return nil
 }
 
-func misplaced(home, now string) error {
-	return refuse(task.OtherDisk, "the disk that belongs at %s is now at %s", home, now).
-		advise("mount it at its old place again, and name each drive by its UUID in /etc/fstab")
+func misplaced(home, now string) *refusalError {
+	refusal := refuse(task.OtherDisk, "the disk that belongs at %s is now at %s", home, now)
+	refusal.Remedy = "mount it at its old place again, and name each drive by its UUID in /etc/fstab"
+	return refusal
 }
 
 // checkNotTraded keeps new volumes off two disks that have traded mount points.
@@ -40,36 +47,64 @@ func (n *node) checkNotTraded(b *base) error {
 	isInTheWay := len(b.known) > 0
 	for _, other := range n.bases {
 		// A path that merely lacks its disk can get it back by a bind mount, unless that disk is in the way of b's own.
-		isTaken := other.hasStrangeDisk() && other.checkPresent() == nil
-		if (isTaken || isInTheWay) && other.store != b.store && slices.ContainsFunc(other.known, b.is) {
+		if (other.isTaken() || isInTheWay) && other.store != b.store && slices.ContainsFunc(other.known, b.is) {
 			return misplaced(other.path, b.path)
 		}
 	}
 	// A path that could be mounted is seen first, since it may be another name for b.
-	if home := n.unseenHomeOf(b); home != "" && isInTheWay && !n.narrow {
+	if home := n.unseenHomeOf(b.ledger.ID()); home != "" && isInTheWay && n.view != task.NarrowView {
 		return misplaced(home, b.path)
 	}
 	return nil
 }
 
-// checkSeesEnough asks for the unseen base paths if b's own disk may be at one of them, or b has the disk of one.
-// So a helper mounts another class's disk, which may hang, only when something is amiss.
-func (n *node) checkSeesEnough(b *base) error {
-	if n.narrow && b.hasStrangeDisk() && (len(b.known) > 0 || n.unseenHomeOf(b) != "") {
-		return refuse(task.NeedsOthers, "the disk at %s may have traded places with that of another base path", b.path)
+// checkNotOnTradedDisk is checkNotTraded for a missing base path, which may be missing because its drive has another's place.
+func (n *node) checkNotOnTradedDisk(b *base) error {
+	for _, found := range n.ledgersBeside(b) {
+		for _, other := range n.bases {
+			if other.isTaken() && hasID(other.known, found.id) {
+				return misplaced(other.path, found.path)
+			}
+		}
+		if home := n.unseenHomeOf(found.id); n.view == task.NarrowView && home != "" && home != found.path {
+			return wantWideView(b)
+		}
 	}
 	return nil
 }
 
-// unseenHomeOf returns the unseen base path at which PVs place b's disk, or "".
-func (n *node) unseenHomeOf(b *base) string {
+// checkSeesEnough asks for the wide view if b would pass for wiped, or has the disk of an unseen base path.
+// So a helper mounts other disks, which may hang, only when something is amiss. The system disk trades with none.
+func (n *node) checkSeesEnough(b *base) error {
+	if n.view != task.NarrowView || !b.isTaken() || b.share != nil || b.fs.System {
+		return nil
+	}
+	if len(b.known) > 0 || n.unseenHomeOf(b.ledger.ID()) != "" {
+		return wantWideView(b)
+	}
+	return nil
+}
+
+func wantWideView(b *base) error {
+	return refuse(task.NeedsOthers, "the disk at %s may have traded places with another", b.path)
+}
+
+// unseenHomeOf returns the unseen base path at which PVs place a disk, or "".
+func (n *node) unseenHomeOf(id string) string {
 	for _, other := range n.unseen {
-		if slices.ContainsFunc(other.Known, b.is) {
+		if hasID(other.Known, id) {
 			return other.Path
 		}
 	}
 	return ""
 }
+
+func hasID(disks []task.Identity, id string) bool {
+	return id != "" && slices.ContainsFunc(disks, func(disk task.Identity) bool { return disk.ID == id })
+}
+
+// isTaken says whether the base path has a strange disk, and does not merely lack its own.
+func (b *base) isTaken() bool { return b.hasStrangeDisk() && b.checkPresent() == nil }
 
 // hasStrangeDisk says whether the base path can be read, and has none of the disks that its volumes are on.
 func (b *base) hasStrangeDisk() bool { return b.err == nil && !slices.ContainsFunc(b.known, b.is) }

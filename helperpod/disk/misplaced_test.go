@@ -4,6 +4,7 @@ package disk_test
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ func (m *machine) trade() {
 // seeingOnly returns the node as a helper has it that mounts one base path, and could be given the others.
 func (m *machine) seeingOnly(index int) *machine {
 	narrow := m.other()
-	narrow.bases, narrow.unseen, narrow.narrow = m.bases[index:index+1], slices.Delete(slices.Clone(m.bases), index, index+1), true
+	narrow.bases, narrow.unseen, narrow.view = m.bases[index:index+1], slices.Delete(slices.Clone(m.bases), index, index+1), task.NarrowView
 	return narrow
 }
 
@@ -59,7 +60,7 @@ func TestNoVolumeIsMadeOnDisksThatHaveTradedMountPoints(t *testing.T) {
 	m.volume("fourth", "/b", "h")
 }
 
-func TestHelperAsksForTheOtherBasePathsOnlyIfADiskMayBeAtOne(t *testing.T) {
+func TestHelperAsksForTheWideViewOnlyIfDisksMayHaveTradedPlaces(t *testing.T) {
 	m := newMachine(t, "/a", "/b", "/c")
 	m.bases[0].Known = []task.Identity{m.volume("first", "/a", "d", "f").Disk}
 	m.seeingOnly(0).volume("second", "/a", "e")
@@ -68,6 +69,11 @@ func TestHelperAsksForTheOtherBasePathsOnlyIfADiskMayBeAtOne(t *testing.T) {
 		narrow := m.seeingOnly(index)
 		narrow.refuses(task.Task{Create: narrow.order("third", "g")}, task.NeedsOthers)
 	}
+	m.seeingOnly(0).refuses(task.Task{Scan: &task.Scan{}}, task.NeedsOthers)
+	m.facts["/a"].Root = "/elsewhere"
+	m.seeingOnly(0).scan()
+	m.facts["/a"].Root, m.facts["/a"].System = "/vols", true
+	m.seeingOnly(0).scan()
 	// A new disk, and then one whose volumes have no PV.
 	m.seeingOnly(2).volume("third", "/c", "g")
 	m.seeingOnly(2).volume("fourth", "/c", "h")
@@ -81,7 +87,7 @@ func TestDiskThatHasTakenAnothersPlaceIsRefusedWhereverThatOneIs(t *testing.T) {
 	m.trade()
 	m.facts["/b"] = nil
 	unmountable := m.seeingOnly(0)
-	unmountable.narrow = false
+	unmountable.view = task.WideView
 	for _, helper := range []*machine{m, unmountable} {
 		if fault := helper.refuses(task.Task{Create: unmountable.order("second", "e")}, task.OtherDisk); !strings.Contains(fault.Detail, "belongs at /b is now at /a") {
 			t.Errorf("got %+v", fault)
@@ -98,4 +104,26 @@ func TestTwoNamesOfOneDirectoryHaveNotTradedPlaces(t *testing.T) {
 	narrow := m.seeingOnly(1)
 	narrow.refuses(task.Task{Create: narrow.order("second", "e")}, task.NeedsOthers)
 	m.volume("second", "/b", "e")
+}
+
+func TestBasePathIsNotMadeOnADiskThatHasTradedMountPoints(t *testing.T) {
+	m := newMachine(t, "/a/pg", "/a/cache", "/b/redis")
+	for i, base := range m.bases {
+		m.facts[base.Path].Root = "/" + path.Base(base.Path)
+		if i > 0 {
+			m.check(os.Remove(m.at(base.Path)))
+			m.bases[i].Above = path.Dir(base.Path)
+		}
+	}
+	m.bases[0].Known = []task.Identity{m.volume("first", "/a/pg", "d", "f").Disk}
+	onSameDisk, onOtherDisk := m.seeingOnly(1), m.seeingOnly(2)
+	onSameDisk.refuses(task.Task{Create: onSameDisk.order("second", "e")}, task.NeedsPath)
+
+	m.trade()
+	m.mkdir("/a/pg")
+	create := task.Task{Create: onOtherDisk.order("second", "e")}
+	onOtherDisk.refuses(create, task.NeedsOthers)
+	if fault := m.refuses(create, task.OtherDisk); !strings.Contains(fault.Detail, "belongs at /a/pg is now at /b/pg") {
+		t.Errorf("got %+v", fault)
+	}
 }

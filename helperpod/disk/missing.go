@@ -3,7 +3,6 @@
 package disk
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"path"
@@ -57,16 +56,6 @@ func (s *store) markMissing(b task.Base) {
 	s.missing, s.err = true, refuse(task.OtherDisk, "%s does not exist", b.Path)
 }
 
-// describeMissing returns what the base path would be, once it is made.
-func (n *node) describeMissing(b *base) task.Disk {
-	disk := n.mountOf(b)
-	disk.Missing, disk.Size, disk.Free, disk.EnforcesQuota = true, b.fs.Size, b.fs.Free, b.enforcesQuota
-	if err := cmp.Or(b.checkWritable(), asError(b.figures().CheckNotFull())); err != nil {
-		disk.Fault = faultOf(b.path, err)
-	}
-	return disk
-}
-
 // wantExistingPaths asks for the task's base paths that are mounted from above, and are not missing after all.
 func (n *node) wantExistingPaths(t task.Task) []task.Fault {
 	return wantPaths(n.bases, func(b *base) bool {
@@ -83,11 +72,11 @@ func wantPaths(bases []*base, isWanted func(*base) bool) (faults []task.Fault) {
 	return faults
 }
 
-// checkWouldEnforceQuota is for a missing base path. It passes on btrfs, which tells only through a mount that is writable.
+// checkWouldEnforceQuota is for a missing base path, and names that in place of the directory above.
 func (b *base) checkWouldEnforceQuota() error {
 	_, err := quota.For(b.dir)
 	if notEnforced, ok := errors.AsType[*quota.NotEnforcedError](err); ok {
 		return &quota.NotEnforcedError{Base: b.path, Reason: notEnforced.Reason}
 	}
-	return nil
+	return err
 }

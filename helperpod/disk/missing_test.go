@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/anynode-storage/anynode/helperpod/disk"
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -149,4 +150,25 @@ func TestNothingIsWrittenThroughTheDirectoryAbove(t *testing.T) {
 	m.refuses(task.Task{Create: m.order("pv", "d")}, task.NeedsPath)
 	m.hung = []string{"/mnt/a"}
 	m.refuses(task.Task{Create: m.order("pv", "d")}, task.Hung)
+}
+
+func TestMissingBasePathInAVolumeIsNotMadeAndKeepsNoDeleteBack(t *testing.T) {
+	const inside = "/a/d/vols"
+	m := newMachine(t, "/a")
+	location := m.volume("first", "/a", "d", "file")
+	m.bases = append(m.bases, task.Base{Path: inside, Above: "/a/d"})
+	m.facts[inside] = &disk.Filesystem{Device: "/a", Root: "/vols/d/vols", Size: 100 * gi, Free: 100 * gi}
+	create := m.order("second", "e")
+	create.Bases = []string{inside}
+	m.refuses(task.Task{Create: create}, task.Occupied)
+	equal(t, "base path", m.create(m.order("second", "e")).Base, "/a")
+	m.do(task.Task{Delete: location})
+}
+
+func TestDeadDiskDoesNotPassForAMissingBasePath(t *testing.T) {
+	m := lacking(t, "/mnt/a")
+	m.facts["/mnt/a"] = nil
+	if d := m.run(fullScan).Disks[0]; d.Missing || d.Fault == nil || d.Fault.Cause != task.DiskError {
+		t.Errorf("got %+v", d)
+	}
 }

@@ -21,9 +21,13 @@ const lockPatience = time.Minute
 // locked from one task to the next, so that a batch reads each ledger once.
 type node struct {
 	bases []*base
-	// unseen and narrow are those of the request.
+	// unseen and view are those of the request.
 	unseen []task.Base
-	narrow bool
+	view   task.View
+	// roots are the places in a filesystem at which a ledger is looked for.
+	roots []string
+	// ledgers are those on all the node's disks. They are looked for only in the wide view.
+	ledgers []foundLedger
 	// stores are in the order that every helper locks them in.
 	stores []*store
 	locked bool
@@ -53,8 +57,11 @@ type store struct {
 }
 
 func openNode(request task.Request, options Options) *node {
-	n := &node{notAfter: request.NotAfter, options: options, tasks: request.Tasks, unseen: request.Unseen, narrow: request.Narrow}
+	n := &node{notAfter: request.NotAfter, options: options, tasks: request.Tasks, unseen: request.Unseen, view: request.View, roots: rootsOf(request)}
 	n.fstab = n.readFstab(request)
+	if request.View == task.WideView {
+		n.ledgers = n.findLedgers()
+	}
 	hung := probeAll(len(request.Bases), options.Hangs)
 	for i, b := range request.Bases {
 		s := &store{err: hangs(b.Path)}

@@ -39,7 +39,7 @@ func (c *creation) recordedDir(b *base) string {
 // checkVacant looks in both places, so that a claim never starts empty beside the directory that it asks for.
 func (c *creation) checkVacant(b *base) error {
 	if b.missing {
-		return c.node.checkOutsideVolumes(b)
+		return nil
 	}
 	err := c.node.checkVacant(b, c.Dir, c.Volume)
 	if err != nil || !c.needsPrivateDir(b) {

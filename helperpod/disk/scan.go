@@ -12,9 +12,14 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-// scan always succeeds: what is wrong with a base path is told with its disk.
+// scan fails only to ask for a wider view: what is wrong with a base path is told with its disk.
 func (n *node) scan(scan *task.Scan) task.Result {
 	n.load()
+	for _, b := range n.bases {
+		if err := n.checkSeesEnough(b); err != nil {
+			return result(b.path, err)
+		}
+	}
 	var volumes []task.Volume
 	var held []task.HeldRecord
 	listed := map[*store]bool{}

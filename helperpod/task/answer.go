@@ -60,7 +60,7 @@ type Fault struct {
 	Detail string `json:"detail"`
 	// Remedy is set where the usual one for Cause would mislead.
 	Remedy string `json:"remedy,omitempty"`
-	// MissingDisk is the id of the disk that an Unmounted base path should have.
+	// MissingDisk is the id of the disk that the base path should have, if an admin may declare that replaced.
 	MissingDisk string `json:"missingDisk,omitempty"`
 	// Needs is what an Unprivileged receiver lacks.
 	Needs Privileges `json:"needs,omitempty"`
@@ -99,7 +99,7 @@ const (
 	Postponed Cause = "Postponed"
 	// NeedsPath: the task would write to a base path that is mounted from Above. Ask again with the path itself, made if need be.
 	NeedsPath Cause = "NeedsPath"
-	// NeedsOthers: the base path's disk may have traded places with an Unseen one. Ask again with those.
+	// NeedsOthers: the base path's disk may have traded places with another. Ask again with the WideView.
 	NeedsOthers Cause = "NeedsOthers"
 	// Invalid: the task itself is wrong.
 	Invalid Cause = "Invalid"

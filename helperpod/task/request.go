@@ -27,12 +27,26 @@ type Request struct {
 	Tasks []Task `json:"tasks"`
 	// Unseen are base paths of the node that are not mounted. Only Path and Known count.
 	Unseen []Base `json:"unseen,omitempty"`
-	// Narrow says that the caller would mount some of those, after the fault NeedsOthers.
-	Narrow bool `json:"narrow,omitempty"`
+	// View is empty if the helper can be shown no more than it has.
+	View View `json:"view,omitempty"`
 	// NotAfter, if set, is the last moment by the node's clock at which a Delete or a
 	// DeleteForeign may begin. Later it is Postponed, since its caller may have changed its mind.
 	NotAfter time.Time `json:"notAfter,omitzero"`
 }
+
+// View says how much of the node a helper sees, to find a disk that has left its base path.
+type View string
+
+// The views.
+const (
+	// NarrowView is the base paths that the tasks need. After the fault NeedsOthers, the caller asks again with the WideView.
+	NarrowView View = "narrow"
+	// WideView is all base paths that can be mounted, and NodeRoot.
+	WideView View = "wide"
+)
+
+// NodeRoot has all the node's filesystems.
+var NodeRoot = Mount{Host: "/", Path: "/node/root"}
 
 // Base is a directory on the node that holds volumes.
 type Base struct {

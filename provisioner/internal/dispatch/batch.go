@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -31,9 +32,9 @@ type batch struct {
 	unmountable map[string]task.Fault
 	// missing are the paths at which the kubelet has found no directory.
 	missing []string
-	// wanted are the base paths that a helper has asked to have made, and wide says that one has asked for the jobs' Others.
+	// wanted are the base paths that a helper has asked to have made. view is empty until one has asked for the wide one.
 	wanted  []string
-	wide    bool
+	view    task.View
 	request task.Request
 	// direct says how the last answer came.
 	direct bool
@@ -76,7 +77,7 @@ func (b *batch) report(answer task.Answer, err error) Report {
 // settle finishes the tickets. It keeps those whose tasks need more mounts and, if it may ask again, those that were postponed.
 func (b *batch) settle(answer task.Answer, report Report, mayAskAgain bool) {
 	d := b.dispatcher
-	var postponed []*ticket
+	var again []*ticket
 	for i, t := range b.tickets {
 		switch {
 		case report.Err != nil:
@@ -84,17 +85,17 @@ func (b *batch) settle(answer task.Answer, report Report, mayAskAgain bool) {
 		case answer.Results[i].Done:
 			d.finish(t, Outcome{Result: answer.Results[i], Disks: report.Disks}, nil)
 		case b.grantMounts(answer.Results[i].Faults):
-			postponed = append(postponed, t)
+			again = append(again, t)
 		case !isPostponed(answer.Results[i]):
 			d.finish(t, Outcome{Result: answer.Results[i]}, b.failure(t, answer.Results[i].Faults))
 		case mayAskAgain:
-			postponed = append(postponed, t)
+			again = append(again, t)
 		default:
 			// Not a *FaultError, which would say that the task has failed.
 			d.finish(t, Outcome{}, fmt.Errorf("%w: %s", helperpod.ErrUnknown, b.failure(t, answer.Results[i].Faults).Error()))
 		}
 	}
-	b.tickets = postponed
+	b.tickets = again
 }
 
 func isPostponed(result task.Result) bool {
@@ -102,7 +103,9 @@ func isPostponed(result task.Result) bool {
 }
 
 func (b *batch) askWithoutBadPaths(ctx context.Context) (task.Answer, error) {
-	b.unmountable = b.dispatcher.bad.toSkip(b.lane.node, b.tickets)
+	b.unmountable = b.dispatcher.bad.toSkip(b.lane.node, b.tickets, b.view)
+	// What could not be read from above may be a symlink, which the kubelet follows.
+	maps.DeleteFunc(b.unmountable, func(path string, _ task.Fault) bool { return slices.Contains(b.wanted, path) })
 	answer, err := b.ask(ctx)
 	for b.mountAboveMissing(err) || b.leaveOutPathAtFault(err) {
 		answer, err = b.ask(ctx)

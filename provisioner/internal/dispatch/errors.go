@@ -105,7 +105,7 @@ func adviseOnMissingDisks(node string, answer task.Answer) {
 	advise := func(fault *task.Fault) {
 		if fault != nil && fault.MissingDisk != "" {
 			fault.Remedy = fmt.Sprintf("%s, or, if it has been replaced, say so (kubectl annotate node %s %s%s=true)",
-				rowOf(fault.Cause).remedy, node, names.ReplacedDiskPrefix, fault.MissingDisk)
+				cmp.Or(fault.Remedy, rowOf(fault.Cause).remedy), node, names.ReplacedDiskPrefix, fault.MissingDisk)
 		}
 	}
 	for _, disk := range answer.Disks {

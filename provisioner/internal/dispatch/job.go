@@ -19,7 +19,7 @@ type Job struct {
 	// Beside, if set, returns more of them, whose reservations the task must take into account. It is asked
 	// when the helper is made, since a job that was ahead in the queue may have been the first to use one.
 	Beside func() []task.Base
-	// Others, if set, returns all the node's base paths. They are mounted only if the helper asks for them.
+	// Others, if set, returns all the node's base paths. They, and the node's root, are mounted only if the helper asks for them.
 	Others func() []task.Base
 	// MakesPath has the kubelet make the task's base path at once, without a helper that judges it first.
 	MakesPath bool

@@ -68,7 +68,7 @@ func (b *batch) eventInterval() time.Duration {
 		_, known := d.missing.lookUp(b.lane.node, base.Path)
 		return !known && b.isSpared(base)
 	}
-	mayFail := func(t *ticket) bool { return b.wide || slices.ContainsFunc(t.Bases, isUntried) }
+	mayFail := func(t *ticket) bool { return b.view == task.WideView || slices.ContainsFunc(t.Bases, isUntried) }
 	if d.config.StartedBy == names.ByPlugin || !b.lane.work.IsReadOnly() && slices.ContainsFunc(b.tickets, mayFail) {
 		return promptEventInterval
 	}

@@ -158,3 +158,40 @@ func TestOnlyTheBasePathThatATaskWorksInIsMadeAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestCRIOIsNotAskedForARecursiveMountThatItWouldRefuse(t *testing.T) {
+	var node v1.Node
+	var mount v1.VolumeMount
+	node.Status.NodeInfo.ContainerRuntimeVersion = "cri-o://1.34.0"
+	if makeReadOnly(&mount, &node); !mount.ReadOnly || mount.RecursiveReadOnly != nil {
+		t.Errorf("got %+v", mount)
+	}
+}
+
+func TestPathThatCannotBeReadFromAboveIsTriedItselfOnceAndThenLeftOut(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		unread := func(answer *task.Answer) {
+			answer.Disks[1].Fault = &task.Fault{Cause: task.DiskError, Base: "/mnt/dead"}
+		}
+		r.start(creating("/a", "/mnt/dead"))
+		r.failMounts(WorkCreate, notADirectory, "/mnt/dead")
+		r.answer(WorkCreate, refuse(task.NeedsPath, "/mnt/dead"), unread)
+		r.expectMounts(WorkCreate, "/a Directory", "/mnt/dead DirectoryOrCreate")
+		r.answer(WorkCreate, place, unread)
+		r.start(creating("/a", "/mnt/dead"))
+		r.expectMounts(WorkCreate, "/a Directory")
+	})
+}
+
+func TestHelperThatOnlyAskedForAPathDoesNotCountAsOneThatGaveUp(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		ended := r.start(creating("/mnt/a"))
+		r.failMounts(WorkCreate, notADirectory, "/mnt/a")
+		r.answer(WorkCreate, refuse(task.NeedsPath, "/mnt/a"), lackLast)
+		for range maxAnswers - 1 {
+			r.answer(WorkCreate, failFirst(task.Postponed))
+		}
+		r.answer(WorkCreate, place)
+		r.must(<-ended)
+	})
+}

@@ -30,10 +30,11 @@ func (m *badMounts) remember(node string, fault task.Fault) {
 	m.recent = append(m.recent, badMount{node: node, fault: fault, expires: time.Now().Add(rememberBadMount)})
 }
 
-// note remembers the base paths that hang, and forgets those that a helper has found working.
+// note remembers the base paths that hang, or that neither the kubelet nor a helper above them can read. It forgets those that a helper has found working.
 func (m *badMounts) note(node string, request task.Request, answer task.Answer) {
 	for i, disk := range answer.Disks {
-		if disk.Fault != nil && disk.Fault.Cause == task.Hung {
+		isUnread := request.Bases[i].Above != "" && disk.Device == ""
+		if disk.Fault != nil && (disk.Fault.Cause == task.Hung || disk.Fault.Cause == task.DiskError && isUnread) {
 			m.remember(node, *disk.Fault)
 		} else if disk.Fault == nil {
 			m.forget(node, request.Bases[i].Path)
@@ -49,7 +50,7 @@ func (m *badMounts) forget(node, path string) {
 
 // toSkip returns the base paths that the tickets should do without. A job that
 // has no other gets its own tried again, so that a repair shows at once.
-func (m *badMounts) toSkip(node string, tickets []*ticket) map[string]task.Fault {
+func (m *badMounts) toSkip(node string, tickets []*ticket, view task.View) map[string]task.Fault {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.recent = slices.DeleteFunc(m.recent, func(bad badMount) bool { return time.Now().After(bad.expires) })
@@ -65,7 +66,7 @@ func (m *badMounts) toSkip(node string, tickets []*ticket) map[string]task.Fault
 		return skip // Nearly always, which saves working out each job's base paths.
 	}
 	for _, t := range tickets {
-		for _, base := range t.AllBases() {
+		for _, base := range t.basesIn(view) {
 			if fault, isBad := known[base.Path]; isBad {
 				skip[base.Path] = fault
 			}

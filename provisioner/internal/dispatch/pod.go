@@ -74,7 +74,7 @@ func (d *Dispatcher) pod(node *v1.Node, work Work, request task.Request, spared 
 		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
 	pod.Spec.Containers = []v1.Container{container}
-	addNodeMounts(pod, request)
+	addNodeMounts(pod, node, request)
 	if request.Pause() != nil {
 		pod.Spec.Containers = append(pod.Spec.Containers, watchdogOf(&pod.Spec.Containers[0]))
 	}

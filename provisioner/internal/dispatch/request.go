@@ -14,29 +14,26 @@ func (b *batch) newRequest() task.Request {
 	var bases, others []task.Base
 	for _, t := range b.tickets {
 		request.Tasks = append(request.Tasks, t.Task)
-		bases = append(bases, t.AllBases()...)
+		bases = append(bases, t.basesIn(b.view)...)
 		if t.Others != nil {
-			others = append(others, t.Others()...)
+			request.View, others = cmp.Or(b.view, task.NarrowView), append(others, t.Others()...)
 		}
 	}
-	if b.wide {
-		bases = append(bases, others...)
-	}
-	isLeftOut := func(base task.Base) bool {
+	request.Bases = slices.DeleteFunc(merged(bases), func(base task.Base) bool {
 		_, leftOut := b.unmountable[base.Path]
 		return leftOut
-	}
-	request.Bases = slices.DeleteFunc(merged(bases), isLeftOut)
-	for _, other := range merged(others) {
-		if slices.ContainsFunc(request.Bases, func(base task.Base) bool { return base.Path == other.Path }) {
-			continue
-		}
-		request.Narrow = request.Narrow || !isLeftOut(other)
-		if len(other.Known) > 0 {
-			request.Unseen = append(request.Unseen, other)
-		}
-	}
+	})
+	request.Unseen = slices.DeleteFunc(merged(others), func(other task.Base) bool {
+		return len(other.Known) == 0 || slices.ContainsFunc(request.Bases, func(base task.Base) bool { return base.Path == other.Path })
+	})
 	return request
+}
+
+func (j Job) basesIn(view task.View) []task.Base {
+	if view == task.WideView && j.Others != nil {
+		return slices.Concat(j.AllBases(), j.Others())
+	}
+	return j.AllBases()
 }
 
 // grantMounts says whether a task's faults ask for mounts that its helper lacked. The next one gets them.
@@ -46,8 +43,8 @@ func (b *batch) grantMounts(faults []task.Fault) (granted bool) {
 		switch {
 		case fault.Cause == task.NeedsPath && slices.ContainsFunc(b.request.Bases, wasAbove):
 			b.wanted, granted = append(b.wanted, fault.Base), true
-		case fault.Cause == task.NeedsOthers && b.request.Narrow:
-			b.wide, granted = true, true
+		case fault.Cause == task.NeedsOthers && b.request.View == task.NarrowView:
+			b.view, granted = task.WideView, true
 		}
 	}
 	return granted

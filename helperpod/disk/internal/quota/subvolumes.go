@@ -61,9 +61,9 @@ type subvolumes struct {
 }
 
 func (s subvolumes) check() error {
-	// With no flags, the call changes no limit.
-	err := ioctl.Call(s.base.Fd(), ioctl.Read, btrfsIoctls, limitQgroup, &limitArgs{})
-	if errors.Is(err, unix.ENOTCONN) {
+	// The tree exists only while quotas are enabled, and can be searched through a read-only mount.
+	err := ioctl.Call(s.base.Fd(), ioctl.Read|ioctl.Write, btrfsIoctls, searchTree, &searchArgs{tree: quotaTree, items: 1})
+	if errors.Is(err, unix.ENOENT) {
 		return notEnforced(s.base, "run btrfs quota enable on it")
 	}
 	return s.base.Wrap("read the quota state of", ".", err)

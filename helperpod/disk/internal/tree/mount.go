@@ -69,18 +69,34 @@ func PlaceOf(fd int) (Place, error) {
 
 func serverIn(options string) netip.Addr {
 	var server, client netip.Addr
+	isUsualPort := true
 	for option := range strings.SplitSeq(options, ",") {
 		switch name, value, _ := strings.Cut(option, "="); name {
 		case "addr":
 			server, _ = netip.ParseAddr(value)
 		case "clientaddr":
 			client, _ = netip.ParseAddr(value)
+		case "port":
+			isUsualPort = slices.Contains([]string{"0", "445", "2049"}, value)
 		}
 	}
-	if server.IsValid() && server == client {
+	switch {
+	case server.IsLoopback() && !isUsualPort:
+		// This is the near end of a tunnel, as with EFS and TLS.
+		return netip.Addr{}
+	case server.IsValid() && server == client:
 		return netip.IPv6Loopback()
 	}
 	return server
+}
+
+// LocalMounts returns the mounts at or below top whose filesystems are on the node's own devices.
+func LocalMounts(top string) ([]*mountinfo.Info, error) {
+	return mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		// These two make up device numbers, as filesystems without a device do.
+		isLocal := m.Major != 0 || m.FSType == "btrfs" || m.FSType == "zfs"
+		return !isLocal || !task.Within(m.Mountpoint, top), false
+	})
 }
 
 // CheckNoMounts fails with ErrMount if anything is mounted at d or below it. It reads

@@ -57,7 +57,7 @@ func whyNotMounted(message string, claim *v1.PersistentVolumeClaim, pv *v1.Persi
 	case says("does not exist", "is not a directory"):
 		// The event is the same whether the directory is gone or hidden, so the fix begins with the command that tells the two apart.
 		return problem(PathNotVisible, "The kubelet cannot see the volume's directory.").fix(look,
-			kubectl.Say("If it is missing, or its disk is at another base path, mount that disk in its place again."),
+			kubectl.Say("If it is missing, or its disk is mounted elsewhere, mount that disk in its place again."),
 			kubectl.Say("If it is there, the kubelet runs in a container. Mount the base path into it (Talos: machine.kubelet.extraMounts; "+
 				"RKE1: services.kubelet.extra_binds). On Talos, new claims can instead use a class with paths below /var/mnt, which its kubelet sees."))
 	case says("mount options are not supported"):

@@ -78,9 +78,7 @@ func (s *Survey) ClassesAt(node *v1.Node, path string) []Class {
 
 func unmet(c Class, node *v1.Node, path string, disk task.Disk) []Verdict {
 	var problems []Verdict
-	// btrfs tells of its quotas only through a mount that is writable.
-	isKnown := !disk.FromAbove || disk.Type != "btrfs"
-	if c.Quota && isKnown && !disk.EnforcesQuota {
+	if c.Quota && !disk.EnforcesQuota {
 		problems = append(problems, faulty(string(task.NoQuota), "class %s sets quota: enforce, and the filesystem of %s enforces none", c.Name, path))
 	}
 	if _, err := volume.Affinity(node, c.NodeAffinityKeys); err != nil {

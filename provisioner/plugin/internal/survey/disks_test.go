@@ -79,9 +79,12 @@ func TestControlPlaneIsLookedAtOnlyIfItHasDataOrIsAllThatThereIs(t *testing.T) {
 	}
 }
 
-func TestCheckSaysThatItTriedNoWriteAtAPathThatIsNotMadeYet(t *testing.T) {
-	s, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/b": {Device: "8:0", Size: 100, Free: 50, FromAbove: true, Missing: true}}}})
-	if row := s.Checks(scans)[0]; row.Problem || row.State != "ok" || !strings.Contains(row.Detail, "no write was tried") {
-		t.Errorf("got %+v", row)
+func TestCheckSaysWhyItTriedNoWrite(t *testing.T) {
+	for why, missing := range map[string]bool{"/b is not made yet": true, "the kubelet does not see /b": false} {
+		disk := task.Disk{Device: "8:0", Size: 100, Free: 50, FromAbove: true, Missing: missing}
+		s, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{"/b": disk}}})
+		if row := s.Checks(scans)[0]; row.Problem || row.State != "ok" || !strings.Contains(row.Detail, why+", so no write was tried") {
+			t.Errorf("got %+v", row)
+		}
 	}
 }

@@ -31,11 +31,15 @@ func (s Scan) Misplaced(record task.Location) string {
 	return ""
 }
 
-// misplaced says where a volume's disk is, if that is under another base path than its own, as when two drives trade mount points.
+// misplaced says where a volume's disk is, if that is elsewhere than at its base path, as when two drives trade mount points.
 func (s Scan) misplaced(l task.Location) (_ Verdict, found bool) {
 	// A path that could not be read may have the disk too.
-	if own := s.Disks[l.Base]; own.Device == "" || own.ID == l.Disk.ID {
+	own := s.Disks[l.Base]
+	if own.Device == "" || own.ID == l.Disk.ID {
 		return Verdict{}, false
+	}
+	if own.Fault != nil && own.Fault.Cause == task.OtherDisk && own.Fault.MissingDisk == l.Disk.ID {
+		return ofFault(own.Fault), true
 	}
 	for _, path := range s.paths() {
 		if s.Disks[path].ID == l.Disk.ID {

@@ -44,7 +44,8 @@ func (s *Survey) sharesToScan(node *v1.Node, all []task.Base) []task.Base {
 // scanBoth gives the shares a helper of their own, and returns one outcome for both. If that helper fails, its shares have a fault.
 func scanBoth(ctx context.Context, runner Runner, node string, what task.Scan, own, shares []task.Base) (outcome dispatch.Outcome, err error) {
 	scan := func(ctx context.Context, key string, bases []task.Base) (dispatch.Outcome, error) {
-		return runner.Wait(ctx, dispatch.Job{Node: node, Key: key, Task: task.Task{Scan: &what}, Bases: bases})
+		all := func() []task.Base { return bases }
+		return runner.Wait(ctx, dispatch.Job{Node: node, Key: key, Task: task.Task{Scan: &what}, Bases: bases, Others: all})
 	}
 	// A class that is not shared may have brought one along.
 	shares = slices.DeleteFunc(shares, func(base task.Base) bool {
