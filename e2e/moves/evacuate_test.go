@@ -106,10 +106,10 @@ func TestEvacuationGoesPastAClaimThatCannotMove(t *testing.T) {
 	}
 }
 
-func TestEvacuationEndsThoughNoDiskTakesAClaim(t *testing.T) {
+func TestEvacuationEndsIfNoDiskTakesAClaimAndTriesAgainWhenRepeated(t *testing.T) {
 	s := harness.Shared(t)
 	drive := s.Tmpfs(source, "volumes", "size=16m").Path
-	s.Tmpfs(target, "volumes", "size=2m")
+	tooSmall := s.Tmpfs(target, "volumes", "size=2m")
 	s.WriteFile(source, s.Provision("small", s.Class(anyMedium), source).Path+"/file", "data")
 	large := s.Provision("large", s.Class(anyMedium), source)
 	s.Sh(source, `head -c 4M /dev/urandom >"$1/file"`, large.Path)
@@ -117,8 +117,11 @@ func TestEvacuationEndsThoughNoDiskTakesAClaim(t *testing.T) {
 
 	s.Defer(func() { s.ExpectPlugin(0, args("evacuate", source, "--from-path", drive, "--cancel")) })
 	s.ExpectPlugin(1, evacuate, "small is now in", "large was not moved", "its disks cannot take", "goes on trying", "Not every claim has moved")
-	s.Delete(large)
-	s.ExpectPlugin(0, evacuate, "it is safe to remove")
+	s.Sh(target, `mount -o remount,size=16m "$1"`, tooSmall.Path)
+	s.ExpectPlugin(0, evacuate, "large is now in", "it is safe to remove")
+	if left := s.AwaitBound("large").PV.Annotations["anynode.io/move-again"]; left != "" {
+		t.Errorf("the PV still names the move %s", left)
+	}
 }
 
 func TestMovesAndEvacuationsWhoseTargetsCross(t *testing.T) {

@@ -53,7 +53,7 @@ func Withdraw(pv *v1.PersistentVolume) {
 	}
 }
 
-var requestAnnotations = []string{names.MoveTo, names.MoveToPath, names.MoveUnmanaged, names.MoveMaxPause, names.MoveBack, names.MoveFailed}
+var requestAnnotations = []string{names.MoveTo, names.MoveToPath, names.MoveUnmanaged, names.MoveMaxPause, names.MoveAgain, names.MoveBack, names.MoveFailed}
 
 // HasRequest says whether Withdraw would change the object.
 func HasRequest(object metav1.ObjectMeta) bool {

@@ -8,6 +8,8 @@ const (
 	MoveToPath = "anynode.io/move-to-path"
 	// MoveUnmanaged, if "true", lets a move evict pods that nothing would bring back.
 	MoveUnmanaged = "anynode.io/move-unmanaged"
+	// MoveAgain has the id of a move that has found no node, and is to start afresh.
+	MoveAgain = "anynode.io/move-again"
 	// MoveMaxPause is the longest that the PV's move may keep its pods stopped.
 	MoveMaxPause = "anynode.io/move-max-pause"
 	// MoveBack is the id of a move whose old copy the PV is to return to.

@@ -175,6 +175,10 @@ func (m *Mover) whyUnwanted(e *move.Entry) string {
 		if err == nil && v.Request.To != "" && move.RequestOf(pv) != v.Request {
 			return "it was cancelled"
 		}
+		if err == nil && e.Job.To == "" && pv.Annotations[names.MoveAgain] == e.ID {
+			// The next move knows nothing of the refusals that this one has met.
+			return "it was asked for again"
+		}
 		if err == nil && e.Job.To == "" && hasFailedForGood(pv) {
 			return "the move that took it along has failed"
 		}

@@ -27,6 +27,8 @@ type Order struct {
 	Terms   Terms
 	// With is the PV whose order takes this one along, if it has none of its own.
 	With string
+	// Again is the id of the PV's move, if that has found no node. The cause may have been mended since. Plan sets it.
+	Again string
 }
 
 // Terms are what an admin allows a move.
@@ -47,6 +49,9 @@ func (o Order) Write(pv *v1.PersistentVolume) {
 	}
 	if o.Terms.MaxPause > 0 {
 		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.MoveMaxPause, o.Terms.MaxPause.String())
+	}
+	if o.Again != "" {
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.MoveAgain, o.Again)
 	}
 	delete(pv.Annotations, names.MoveFailed)
 }
@@ -93,8 +98,11 @@ func (c *Cluster) Plan(ctx context.Context, world *move.World, orders []Order) (
 		return Plan{}, err
 	}
 	for _, e := range entries {
-		if !slices.ContainsFunc(orders, func(o Order) bool { return e.Job.Has(o.PV.Name) }) {
+		switch i := slices.IndexFunc(orders, func(o Order) bool { return e.Job.Has(o.PV.Name) }); {
+		case i < 0:
 			world.ExpectMove(&e)
+		case e.Phase == move.Checking && !e.Job.NoTargetSince.IsZero():
+			orders[i].Again = e.ID
 		}
 	}
 	var plan Plan

@@ -84,7 +84,7 @@ func (w *Watch) endingOf(ctx context.Context, o Order, entries []move.Entry) (*E
 	for _, e := range entries {
 		switch {
 		case !e.Job.Has(o.PV.Name):
-		case move.HasNoTarget(&e):
+		case move.HasNoTarget(&e) && e.ID != o.Again:
 			noTarget = e.Cause
 		case isActive(e):
 			return nil, nil
@@ -120,7 +120,7 @@ func (w *Watch) endingOfUnmoved(ctx context.Context, o Order, pv *v1.PersistentV
 	case !isAsked:
 		return &Ending{Order: o, Reason: "it was cancelled"}, nil
 	case noTarget != "":
-		return &Ending{Order: o, Reason: noTarget + ". The controller goes on trying until you use --cancel"}, nil
+		return &Ending{Order: o, Reason: noTarget + ". The controller goes on trying until you use --cancel; repeat the command to have it try at once"}, nil
 	}
 	return nil, nil
 }
