@@ -137,7 +137,7 @@ func TestMoveAgainstATopologySpreadIsRefused(t *testing.T) {
 	}
 	awaitRemedy("switch over to a replica")
 	s.Run("kubectl", "-n", s.Namespace, "patch", "pdb", "primary", "-p", `{"spec":{"minAvailable":null,"maxUnavailable":0}}`)
-	awaitRemedy("Loosen the budget primary")
+	awaitRemedy(`Loosen the budget "primary"`)
 }
 
 func TestReplicaWaitsWhileItsSetWouldNotMakeItAgain(t *testing.T) {

@@ -76,7 +76,7 @@ func headingOf(step moving.Step) string {
 	case step.UnderWay != nil:
 		return fmt.Sprintf("The move of %s from node %s to node %s is under way already.", step.UnderWay, step.UnderWay.From, step.UnderWay.To)
 	case step.To.Name == step.From.Name:
-		return fmt.Sprintf("To another drive of node %s:", step.From.Name)
+		return fmt.Sprintf("To another drive of node %s, if the data fits there:", step.From.Name)
 	}
 	shares := when(len(step.Shares) > 0, " and it has the share "+strings.Join(step.Shares, " and "))
 	return fmt.Sprintf("From node %s to node %s, if the data fits its disks%s:", step.From.Name, step.To.Name, shares)

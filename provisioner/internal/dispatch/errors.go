@@ -63,7 +63,7 @@ const maxFaultsShown = 6
 func (e *FaultError) Error() string {
 	var details, remedies []string
 	for i, fault := range e.Faults {
-		if i < maxFaultsShown {
+		if i < maxFaultsShown && !slices.Contains(details, fault.Detail) {
 			details = append(details, fault.Detail)
 		}
 		if remedy := cmp.Or(fault.Remedy, rowOf(fault.Cause).remedy); remedy != "" && !slices.Contains(remedies, remedy) {

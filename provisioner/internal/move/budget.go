@@ -54,7 +54,7 @@ func (g *Group) budgetRemedy(pod *Pod) string {
 	for _, budget := range g.namespace.budgets.Items {
 		isCovered := covers(&budget)
 		if isCovered(pod) && forbidsEveryEviction(budget.Spec) {
-			return fmt.Sprintf("Loosen the budget %s, which allows no eviction with any number of replicas", budget.Name)
+			return fmt.Sprintf("Loosen the budget %q, which allows no eviction with any number of replicas", budget.Name)
 		}
 		if !isCovered(pod) || len(filter(g.namespace.pods, isCovered)) > 1 {
 			continue

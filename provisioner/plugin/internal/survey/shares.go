@@ -113,9 +113,11 @@ func Unread(scans []Scan) []Disk {
 			readShares = append(readShares, row.Paths...)
 		}
 	}
-	return slices.DeleteFunc(rows, func(row Disk) bool {
+	rows = slices.DeleteFunc(rows, func(row Disk) bool {
 		isReadElsewhere := row.Shared && row.Bytes == 0 && slices.Contains(readShares, row.Paths[0])
 		isInPlace := row.Status != string(task.OtherDisk)
 		return (row.IsRead() && isInPlace) || isReadElsewhere
 	})
+	// Two drives that have traded places may have the same verdict.
+	return slices.CompactFunc(rows, func(a, b Disk) bool { return a.Node == b.Node && a.Verdict == b.Verdict })
 }
