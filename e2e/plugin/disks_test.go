@@ -56,7 +56,7 @@ func TestDiskIsFoundThatTradedMountPointsWithOneOfNoClass(t *testing.T) {
 	replaced := "replaced.anynode.io/" + old.PV.Annotations["anynode.io/disk-id"]
 	s.Run("kubectl", "annotate", "node", node, replaced+"=true")
 	s.Defer(func() { s.Run("kubectl", "annotate", "node", node, replaced+"-") })
-	s.Delete(s.AwaitBound("new"))
+	s.Delete(s.Provision("later", class, node))
 }
 
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
