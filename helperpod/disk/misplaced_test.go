@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
@@ -126,4 +128,27 @@ func TestBasePathIsNotMadeOnADiskThatHasTradedMountPoints(t *testing.T) {
 	if fault := m.refuses(create, task.OtherDisk); !strings.Contains(fault.Detail, "belongs at /a/pg is now at /b/pg") {
 		t.Errorf("got %+v", fault)
 	}
+}
+
+func TestWideViewFindsADiskOutsideTheBasePaths(t *testing.T) {
+	onRealMounts(t, func(m *machine) {
+		m.addFilesystem("/a", "ext4")
+		m.addFilesystem("/b", "btrfs")
+		m.mkdir("/b/vols")
+		m.bases, m.view = []task.Base{{Path: "/b/vols"}}, task.WideView
+		disk := m.volume("first", "/b/vols", "d", "f").Disk
+		m.bases[0].Known = []task.Identity{disk}
+		m.mkdir("/elsewhere")
+		m.bind("/b", "/elsewhere")
+		m.check(unix.Unmount(m.at("/b"), 0))
+		m.bind("/a", "/b")
+		m.mkdir("/b/vols")
+		fault := m.fails(task.Task{Create: m.order("second", "e")}, task.OtherDisk)
+		if !strings.Contains(fault.Detail, "belongs at /b/vols is now at /elsewhere/vols") || fault.MissingDisk != disk.ID {
+			t.Errorf("got %+v", fault)
+		}
+
+		m.check(unix.Unmount(m.at("/elsewhere"), 0))
+		m.volume("second", "/b/vols", "e")
+	})
 }

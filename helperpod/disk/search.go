@@ -31,7 +31,7 @@ func rootsOf(request task.Request) (roots []string) {
 func (n *node) findLedgers() (found []foundLedger) {
 	top := n.readOnlyPath(task.NodeRoot)
 	// Without the mount table, every base path fails by itself.
-	mounts, _ := tree.LocalMounts(top)
+	mounts, _ := tree.LocalMounts(top, n.roots)
 	hung := probeAll(len(mounts), func(i int) bool { return tree.Hangs(mounts[i].Mountpoint, ledger.IDPath, hangLimit) })
 	for i, m := range mounts {
 		if hung[i] {

@@ -270,3 +270,22 @@ func TestEvacuationsThatNameEachOtherStopNoPod(t *testing.T) {
 		w.expectMoved(a, "n2")
 	})
 }
+
+func TestMoveThatIsAskedForAgainForgetsItsRefusals(t *testing.T) {
+	inMoveWorld(t, 1, func(w *world) {
+		a := w.startApp("db", plainClass, "n1", 1)
+		w.setDisk("n2", basePaths[0], unmounted)
+		w.setDisk("n3", basePaths[0], unmounted)
+		w.setEvacuating("n1", true)
+		w.awaitPhase(move.Checking, "n3")
+		w.pass(time.Minute)
+		w.setDisk("n2", basePaths[0], healthy)
+		w.pass(time.Minute)
+		w.awaitStarts(a, 1, 0)
+
+		w.annotateVolume(a.claims[0], names.MoveAgain, w.moves()[0].ID)
+		w.awaitStarts(a, 2, time.Minute)
+		w.awaitMovesEnded()
+		w.expectMoved(a, "n2")
+	})
+}

@@ -90,12 +90,13 @@ func serverIn(options string) netip.Addr {
 	return server
 }
 
-// LocalMounts returns the mounts at or below top whose filesystems are on the node's own devices.
-func LocalMounts(top string) ([]*mountinfo.Info, error) {
+// LocalMounts returns the mounts at or below top that show one of these places of a filesystem on the node's own devices.
+func LocalMounts(top string, places []string) ([]*mountinfo.Info, error) {
 	return mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
 		// These two make up device numbers, as filesystems without a device do.
 		isLocal := m.Major != 0 || m.FSType == "btrfs" || m.FSType == "zfs"
-		return !isLocal || !task.Within(m.Mountpoint, top), false
+		showsOne := slices.ContainsFunc(places, func(place string) bool { return task.Within(place, m.Root) })
+		return !isLocal || !showsOne || !task.Within(m.Mountpoint, top), false
 	})
 }
 
