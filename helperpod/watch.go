@@ -143,7 +143,9 @@ func (r *Runner) follow(ctx context.Context, pod *v1.Pod) <-chan *v1.Pod {
 func (r *Runner) startWarning(ctx context.Context, pod *v1.Pod, last string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, eventInterval)
 	defer cancel()
-	events, err := r.Client.CoreV1().Events(r.Namespace).List(ctx, metav1.ListOptions{
+	// The client would log a timeout as an error.
+	quiet := klog.NewContext(ctx, klog.Logger{})
+	events, err := r.Client.CoreV1().Events(r.Namespace).List(quiet, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String(),
 	})
 	if err != nil {

@@ -59,6 +59,20 @@ func TestDiskIsFoundThatTradedMountPointsWithOneOfNoClass(t *testing.T) {
 	s.Delete(s.Provision("later", class, node))
 }
 
+func TestDiskInThePlaceOfADeadOneIsNotTakenForItsReplacement(t *testing.T) {
+	s, node := harness.Shared(t), harness.NoSchedule
+	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
+	classOfA := s.Class(harness.Parameter("paths", a.Path+"/redis"))
+	s.Provision("on-a", classOfA, node)
+	s.Provision("on-b", s.Class(harness.Parameter("paths", b.Path+"/pg")), node)
+	s.Sh(node, `umount -l "$1" "$2" && mount -o loop "$3" "$1"`, a.Path, b.Path, b.Image)
+	s.Defer(func() {
+		s.Sh(node, `umount -l "$1" && mount -o loop "$3" "$1" && mount -o loop "$4" "$2"`, a.Path, b.Path, a.Image, b.Image)
+	})
+	s.Claim("new", classOfA, harness.On(node))
+	s.AwaitClaimEvent("new", "belongs at "+b.Path+"/pg is now at "+a.Path+"/pg;")
+}
+
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {
 	s, node := harness.Shared(t), harness.NoExecute
 	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")

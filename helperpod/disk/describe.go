@@ -56,7 +56,7 @@ func (n *node) checkAvailable(b *base) error {
 // checkPlace is checkAvailable, but passes a missing base path that may be made.
 func (n *node) checkPlace(b *base) error {
 	if b.missing {
-		return cmp.Or(n.checkNotOnTradedDisk(b), n.checkOutsideVolumes(b))
+		return cmp.Or(n.checkNotOnAnothersDisk(b), n.checkOutsideVolumes(b))
 	}
 	return n.checkAvailable(b)
 }

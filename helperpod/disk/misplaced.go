@@ -20,8 +20,10 @@ func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 	}
 	if i := slices.IndexFunc(n.ledgers, func(found foundLedger) bool { return found.id == disk.ID }); i >= 0 {
 		refusal := misplaced(b.path, n.ledgers[i].path)
-		// What lies outside the base paths may also be a backup of a disk that is gone.
-		refusal.MissingDisk = disk.ID
+		if n.checkNotOnAnothersDisk(b) == nil {
+			// What lies outside the base paths may also be a backup of a disk that is gone.
+			refusal.MissingDisk = disk.ID
+		}
 		return refusal
 	}
 	return nil
@@ -44,42 +46,34 @@ func (n *node) checkNotTraded(b *base) error {
 			return err
 		}
 	}
-	isInTheWay := len(b.known) > 0
-	for _, other := range n.bases {
-		// A path that merely lacks its disk can get it back by a bind mount, unless that disk is in the way of b's own.
-		if (other.isTaken() || isInTheWay) && other.store != b.store && slices.ContainsFunc(other.known, b.is) {
-			return misplaced(other.path, b.path)
-		}
-	}
-	// A path that could be mounted is seen first, since it may be another name for b.
-	if home := n.unseenHomeOf(b.ledger.ID()); home != "" && isInTheWay && n.view != task.NarrowView {
-		return misplaced(home, b.path)
-	}
-	return nil
+	return n.checkNotOnAnothersDisk(b)
 }
 
-// checkNotOnTradedDisk is checkNotTraded for a missing base path, which may be missing because its drive has another's place.
-func (n *node) checkNotOnTradedDisk(b *base) error {
-	for _, found := range n.ledgersBeside(b) {
+// checkNotOnAnothersDisk fails if b's filesystem has a ledger that another base path has lost.
+func (n *node) checkNotOnAnothersDisk(b *base) error {
+	for _, found := range n.ledgersOn(b) {
 		for _, other := range n.bases {
-			if other.isTaken() && hasID(other.known, found.id) {
+			if hasID(other.known, found.id) && (other.err != nil || other.hasStrangeDisk()) {
 				return misplaced(other.path, found.path)
 			}
 		}
-		if home := n.unseenHomeOf(found.id); n.view == task.NarrowView && home != "" && home != found.path {
+		switch home := n.unseenHomeOf(found.id); {
+		case home == "" || home == found.path:
+		case n.view == task.NarrowView:
+			// The two may be names of one directory.
 			return wantWideView(b)
+		default:
+			return misplaced(home, found.path)
 		}
 	}
 	return nil
 }
 
-// checkSeesEnough asks for the wide view if b would pass for wiped, or has the disk of an unseen base path.
-// So a helper mounts other disks, which may hang, only when something is amiss. The system disk trades with none.
+// checkSeesEnough asks for the wide view if b would pass for wiped. So a helper mounts other
+// disks, which may hang, only when something is amiss. The system disk trades with none.
 func (n *node) checkSeesEnough(b *base) error {
-	if n.view != task.NarrowView || !b.isTaken() || b.share != nil || b.fs.System {
-		return nil
-	}
-	if len(b.known) > 0 || n.unseenHomeOf(b.ledger.ID()) != "" {
+	seemsWiped := len(b.known) > 0 && b.hasStrangeDisk() && b.checkPresent() == nil
+	if n.view == task.NarrowView && seemsWiped && b.share == nil && !b.fs.System {
 		return wantWideView(b)
 	}
 	return nil
@@ -100,11 +94,8 @@ func (n *node) unseenHomeOf(id string) string {
 }
 
 func hasID(disks []task.Identity, id string) bool {
-	return id != "" && slices.ContainsFunc(disks, func(disk task.Identity) bool { return disk.ID == id })
+	return slices.ContainsFunc(disks, func(disk task.Identity) bool { return disk.ID == id })
 }
-
-// isTaken says whether the base path has a strange disk, and does not merely lack its own.
-func (b *base) isTaken() bool { return b.hasStrangeDisk() && b.checkPresent() == nil }
 
 // hasStrangeDisk says whether the base path can be read, and has none of the disks that its volumes are on.
 func (b *base) hasStrangeDisk() bool { return b.err == nil && !slices.ContainsFunc(b.known, b.is) }

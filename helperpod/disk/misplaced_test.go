@@ -138,6 +138,8 @@ func TestWideViewFindsADiskOutsideTheBasePaths(t *testing.T) {
 		m.bases, m.view = []task.Base{{Path: "/b/vols"}}, task.WideView
 		disk := m.volume("first", "/b/vols", "d", "f").Disk
 		m.bases[0].Known = []task.Identity{disk}
+		m.mkdir("/in/a/container")
+		m.bind("/b", "/in/a/container")
 		m.mkdir("/elsewhere")
 		m.bind("/b", "/elsewhere")
 		m.check(unix.Unmount(m.at("/b"), 0))
@@ -148,7 +150,40 @@ func TestWideViewFindsADiskOutsideTheBasePaths(t *testing.T) {
 			t.Errorf("got %+v", fault)
 		}
 
+		m.check(unix.Unmount(m.at("/in/a/container"), 0))
 		m.check(unix.Unmount(m.at("/elsewhere"), 0))
 		m.volume("second", "/b/vols", "e")
+	})
+}
+
+func TestDriveThatSlipsIntoThePlaceOfADeadOneDoesNotPassForItsReplacement(t *testing.T) {
+	onRealMounts(t, func(m *machine) {
+		m.addFilesystem("/a", "ext4")
+		m.addFilesystem("/b", "ext4")
+		m.bases, m.view = []task.Base{{Path: "/a/redis"}, {Path: "/b/pg"}}, task.WideView
+		makePaths := func() {
+			m.mkdir("/a/redis")
+			m.mkdir("/b/pg")
+		}
+		makePaths()
+		for i, base := range m.bases {
+			m.bases[i].Known = []task.Identity{m.volume("first", base.Path, "d", "f").Disk}
+		}
+		create := m.order("second", "e")
+		create.Bases = []string{"/a/redis"}
+		expectRefusal := func(says string) {
+			t.Helper()
+			makePaths()
+			if fault := m.fails(task.Task{Create: create}, task.OtherDisk); !strings.Contains(fault.Detail, says) || fault.MissingDisk != "" {
+				t.Errorf("got %+v", fault)
+			}
+		}
+		m.mkdir("/spare")
+		m.bind("/a", "/spare")
+		m.bind("/b", "/a")
+		m.check(unix.Unmount(m.at("/b"), 0))
+		expectRefusal("belongs at /a/redis is now at /spare/redis")
+		m.check(unix.Unmount(m.at("/spare"), 0))
+		expectRefusal("belongs at /b/pg is now at /a/pg")
 	})
 }

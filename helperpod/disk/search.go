@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -12,8 +13,8 @@ import (
 	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
-// foundLedger is a disk id, and the directory on the node that has it.
-type foundLedger struct{ id, path string }
+// foundLedger is a disk id, with the directory on the node that has it, and that directory's filesystem.
+type foundLedger struct{ id, path, device string }
 
 // rootsOf returns the places in their filesystems at which the request's base paths have had a ledger.
 func rootsOf(request task.Request) (roots []string) {
@@ -32,34 +33,47 @@ func (n *node) findLedgers() (found []foundLedger) {
 	top := n.readOnlyPath(task.NodeRoot)
 	// Without the mount table, every base path fails by itself.
 	mounts, _ := tree.LocalMounts(top, n.roots)
-	hung := probeAll(len(mounts), func(i int) bool { return tree.Hangs(mounts[i].Mountpoint, ledger.IDPath, hangLimit) })
+	hung := probeAll(len(mounts), func(i int) bool { return tree.Hangs(mounts[i].Point, ledger.IDPath, hangLimit) })
 	for i, m := range mounts {
 		if hung[i] {
 			continue
 		}
-		if dir, err := tree.Open(m.Mountpoint, path.Join("/", strings.TrimPrefix(m.Mountpoint, top)), tree.Hooks{}); err == nil {
-			found = append(found, n.ledgersBelow(dir, m.Root)...)
+		if dir, err := tree.Open(m.Point, path.Join("/", strings.TrimPrefix(m.Point, top)), tree.Hooks{}); err == nil {
+			found = append(found, n.ledgersBelow(dir, m.Device, m.Root)...)
 			dir.Close()
+		}
+	}
+	// A disk also shows in the root directories of containers, this one's too. The shortest path is the one that an admin knows.
+	slices.SortStableFunc(found, func(a, b foundLedger) int { return cmp.Compare(len(a.path), len(b.path)) })
+	return found
+}
+
+// ledgersOn returns those that are in sight on the filesystem which b is on, or would be made on.
+func (n *node) ledgersOn(b *base) (found []foundLedger) {
+	if b.missing {
+		toBeMade := strings.TrimPrefix(b.path, b.dir.Path("."))
+		return n.ledgersBelow(b.dir, b.fs.Device, path.Join("/", strings.TrimSuffix(b.fs.Root, toBeMade)))
+	}
+	if id := b.ledger.ID(); id != "" {
+		found = append(found, foundLedger{id: id, path: b.path, device: b.fs.Device})
+	}
+	for _, other := range n.ledgers {
+		if other.device == b.fs.Device {
+			found = append(found, other)
 		}
 	}
 	return found
 }
 
-// ledgersBeside looks on the filesystem that a missing base path would be made on.
-func (n *node) ledgersBeside(b *base) []foundLedger {
-	toBeMade := strings.TrimPrefix(b.path, b.dir.Path("."))
-	return n.ledgersBelow(b.dir, path.Join("/", strings.TrimSuffix(b.fs.Root, toBeMade)))
-}
-
-// ledgersBelow is given the directory's own place in its filesystem.
-func (n *node) ledgersBelow(dir *tree.Dir, place string) (found []foundLedger) {
+// ledgersBelow is given the directory's filesystem, and its place in that.
+func (n *node) ledgersBelow(dir *tree.Dir, device, place string) (found []foundLedger) {
 	for _, root := range n.roots {
 		if !task.Within(root, place) {
 			continue
 		}
 		if base, err := dir.Sub(path.Join(".", strings.TrimPrefix(root, place))); err == nil {
 			if l, _ := ledger.Open(base); l.ID() != "" {
-				found = append(found, foundLedger{id: l.ID(), path: base.Path(".")})
+				found = append(found, foundLedger{id: l.ID(), path: base.Path("."), device: device})
 			}
 			base.Close()
 		}

@@ -90,14 +90,21 @@ func serverIn(options string) netip.Addr {
 	return server
 }
 
+// Mount shows the directory Root of the filesystem Device at Point.
+type Mount struct{ Point, Device, Root string }
+
 // LocalMounts returns the mounts at or below top that show one of these places of a filesystem on the node's own devices.
-func LocalMounts(top string, places []string) ([]*mountinfo.Info, error) {
-	return mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+func LocalMounts(top string, places []string) (found []Mount, _ error) {
+	all, err := mountinfo.GetMounts(nil)
+	for _, m := range all {
 		// These two make up device numbers, as filesystems without a device do.
 		isLocal := m.Major != 0 || m.FSType == "btrfs" || m.FSType == "zfs"
 		showsOne := slices.ContainsFunc(places, func(place string) bool { return task.Within(place, m.Root) })
-		return !isLocal || !showsOne || !task.Within(m.Mountpoint, top), false
-	})
+		if isLocal && showsOne && task.Within(m.Mountpoint, top) {
+			found = append(found, Mount{Point: m.Mountpoint, Device: deviceOf(m), Root: m.Root})
+		}
+	}
+	return found, err
 }
 
 // CheckNoMounts fails with ErrMount if anything is mounted at d or below it. It reads

@@ -72,7 +72,10 @@ func (w *Watch) Look(ctx context.Context) (active []move.Entry, ended []Ending, 
 		}
 	}
 	w.Open = open
-	return slices.DeleteFunc(slices.Clone(entries), func(e move.Entry) bool { return !isActive(e) || isTakenAlong(e, entries) }), ended, nil
+	return slices.DeleteFunc(slices.Clone(entries), func(e move.Entry) bool {
+		isOutdated := e.Job.To == "" && slices.ContainsFunc(open, func(o Order) bool { return o.Again == e.ID })
+		return !isActive(e) || isTakenAlong(e, entries) || isOutdated
+	}), ended, nil
 }
 
 // isActive holds until the pods are back, since the move has not worked before, and may yet go back.

@@ -38,14 +38,15 @@ func (s Scan) misplaced(l task.Location) (_ Verdict, found bool) {
 	if own.Device == "" || own.ID == l.Disk.ID {
 		return Verdict{}, false
 	}
-	if own.Fault != nil && own.Fault.Cause == task.OtherDisk && own.Fault.MissingDisk == l.Disk.ID {
-		return ofFault(own.Fault), true
-	}
 	for _, path := range s.paths() {
 		if s.Disks[path].ID == l.Disk.ID {
 			return faulty(string(task.OtherDisk), "the disk that belongs at %s is now at %s; mount it at its old place again, "+
 				"and name each drive by its UUID in /etc/fstab", l.Base, path), true
 		}
+	}
+	if own.Fault != nil && own.Fault.Cause == task.OtherDisk {
+		// The helper has looked beyond the base paths.
+		return ofFault(own.Fault), true
 	}
 	return Verdict{}, false
 }
