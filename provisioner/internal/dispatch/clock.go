@@ -35,6 +35,12 @@ func (c *nodeClocks) note(node string, answer task.Answer) {
 	c.ahead[node] = time.Until(answer.Time)
 }
 
+func (c *nodeClocks) forget(node string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.ahead, node)
+}
+
 func (c *nodeClocks) now(node string) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()

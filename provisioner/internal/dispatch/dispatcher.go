@@ -189,6 +189,12 @@ func (d *Dispatcher) Recheck(node, key string) {
 	}
 }
 
+// Forget drops what helpers have told of a node that is deleted. One that takes its name may be another machine.
+func (d *Dispatcher) Forget(node string) {
+	d.missing.forget(node)
+	d.clocks.forget(node)
+}
+
 // Close starts no more helpers, lets the running ones finish until ctx ends,
 // and removes the rest. Jobs that are still queued are never answered.
 func (d *Dispatcher) Close(ctx context.Context) {

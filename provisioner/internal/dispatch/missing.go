@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -50,6 +51,12 @@ func (m *missingPaths) lookUp(node, path string) (above string, known bool) {
 	defer m.mu.Unlock()
 	above, known = m.above[pathOnNode{node, path}]
 	return above, known
+}
+
+func (m *missingPaths) forget(node string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.above, func(key pathOnNode, _ string) bool { return key.node == node })
 }
 
 // isSpared says whether the kubelet must not make the base path. One that has PVs is made

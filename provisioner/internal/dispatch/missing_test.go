@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -132,6 +133,41 @@ func TestCreateMakesOnlyTheBasePathThatItsHelperAsksFor(t *testing.T) {
 		r.answer(WorkCreate, place)
 		r.start(creating("/mnt/a", "/srv/b"))
 		r.expectMounts(WorkCreate, "/mnt/a Directory", "/srv/b Directory")
+	})
+}
+
+func TestNodeThatTakesADeletedOnesNameHasItsOwnPathsAndClock(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		ended := r.start(creating("/a", "/srv/b"))
+		r.failMounts(WorkCreate, notADirectory, "/srv/b")
+		r.answer(WorkCreate, place, lackLast, func(answer *task.Answer) { answer.Time = time.Now().Add(time.Hour) })
+		r.must(<-ended)
+
+		r.Forget("node")
+		r.start(creating("/a", "/srv/b"))
+		r.expectMounts(WorkCreate, "/a Directory", "/srv/b Directory")
+		begun := time.Now()
+		r.start(deleting("data"))
+		if _, request := r.helper(WorkDelete); request.NotAfter.Sub(begun) != r.CheckLifetime() {
+			t.Errorf("at %s the deadline was %s", begun, request.NotAfter)
+		}
+	})
+}
+
+func TestCreateOnAnUntriedPathHearsSoonerOfAFailedMount(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		intervalOf := func(work Work, job Job) time.Duration {
+			b := batch{dispatcher: r.Dispatcher, lane: &lane{laneKey: laneKey{node: "node", work: work}}, tickets: []*ticket{{Job: job}}}
+			return b.eventInterval()
+		}
+		if create, scan := intervalOf(WorkCreate, creating("/a")), intervalOf(WorkScan, scanning()); create != promptEventInterval || scan != 0 {
+			t.Errorf("a create looks every %s, and the controller's scan every %s", create, scan)
+		}
+		r.start(creating("/a"))
+		r.answer(WorkCreate, place)
+		if create := intervalOf(WorkCreate, creating("/a")); create != 0 {
+			t.Errorf("a create on a path that is there looks every %s", create)
+		}
 	})
 }
 

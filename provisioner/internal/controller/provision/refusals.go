@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -33,7 +34,9 @@ func (r *Refusals) Remember(node string, claim types.UID, cause error) {
 	if r.byNode == nil {
 		r.byNode = map[string]*refusalsOfNode{}
 	}
-	if r.current(node) == nil {
+	// A node that has been deleted is never asked about again.
+	maps.DeleteFunc(r.byNode, func(_ string, refusals *refusalsOfNode) bool { return refusals.hasExpired() })
+	if r.byNode[node] == nil {
 		r.byNode[node] = &refusalsOfNode{expires: time.Now().Add(rememberRefusals), byClaim: map[types.UID]error{}}
 	}
 	r.byNode[node].byClaim[claim] = cause
@@ -43,7 +46,7 @@ func (r *Refusals) Remember(node string, claim types.UID, cause error) {
 func (r *Refusals) Recent(node string, claim types.UID) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if refusals := r.current(node); refusals != nil {
+	if refusals := r.byNode[node]; refusals != nil && !refusals.hasExpired() {
 		return refusals.byClaim[claim]
 	}
 	return nil
@@ -59,9 +62,4 @@ func (r *Refusals) Observe(report dispatch.Report) {
 	delete(r.byNode, report.Node)
 }
 
-func (r *Refusals) current(node string) *refusalsOfNode {
-	if refusals := r.byNode[node]; refusals != nil && time.Now().After(refusals.expires) {
-		delete(r.byNode, node)
-	}
-	return r.byNode[node]
-}
+func (r *refusalsOfNode) hasExpired() bool { return time.Now().After(r.expires) }

@@ -57,6 +57,7 @@ func New(ctx context.Context, c *cluster.Cluster, dispatcher *dispatch.Dispatche
 	c.Shares.Learn(dispatcher)
 	return l, loop.OnDelete(c.Nodes.Informer(), func(node *v1.Node) {
 		c.Shares.Forget(node.Name)
+		dispatcher.Forget(node.Name)
 		l.forgetLater(node.Name)
 	})
 }
