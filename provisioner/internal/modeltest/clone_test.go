@@ -58,7 +58,7 @@ func (w *world) expectNothingLeftOfCopies() {
 	w.await(3*time.Minute, func() error {
 		keys, err := w.admin.CoreV1().ConfigMaps(helperNamespace).List(w.t.Context(), metav1.ListOptions{LabelSelector: names.JobLabel})
 		w.must(err)
-		unfinished, err := filepath.Glob(filepath.Join(w.root, "*/*/*/.anynode/tmp/*"))
+		unfinished, err := filepath.Glob(filepath.Join(w.root, "*/*/*/vols/.anynode/tmp/*"))
 		w.must(err)
 		return errors.Join(w.leaks(), complain(len(w.pods())+len(keys.Items)+len(unfinished) > 0, "%d helpers, %d keys and %v are left", len(w.pods()), len(keys.Items), unfinished))
 	})
@@ -298,7 +298,7 @@ func TestCloneDeletedAsItsCopyEndsLeavesNothing(t *testing.T) {
 		w.deleteClaim("copy")
 		w.copiesPaused = false
 		w.tick()
-		finished, err := filepath.Glob(filepath.Join(w.root, node, "*/*/*_copy/original"))
+		finished, err := filepath.Glob(filepath.Join(w.root, node, "*/*/vols/*_copy/original"))
 		w.must(errors.Join(err, complain(len(finished) != 1, "the copy did not end before the controller heard of the deletion")))
 		w.awaitEvent(node, "which never had a PV", time.Minute)
 	})

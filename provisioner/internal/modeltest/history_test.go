@@ -66,6 +66,7 @@ var actions = []action{
 
 func live(w *world, seed uint64, more ...action) {
 	h, dice := &history{world: w}, rand.New(rand.NewPCG(seed, 0))
+	h.bareDrives = seed%2 == 0
 	if h.tookOver = dice.IntN(3) == 0; h.tookOver {
 		h.takeOver()
 	}

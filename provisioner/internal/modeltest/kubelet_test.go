@@ -49,6 +49,8 @@ type kubelet struct {
 	// mishaps befall the next helpers, one each.
 	mishaps         []mishap
 	schedulerPaused bool
+	// bareDrives says that a drive has no base path until the kubelet makes one.
+	bareDrives bool
 	// networkCut keeps the two helpers of a copy apart.
 	networkCut bool
 	// copiesPaused has the helpers of a copy start, and get nowhere.
@@ -91,8 +93,7 @@ func (w *world) runHelper(node *v1.Node, pod *v1.Pod) {
 		w.setStatus(pod, v1.PodStatus{Phase: v1.PodFailed, Reason: "TaintToleration"})
 		return
 	}
-	if name := w.unmountableVolume(node, pod); name != "" {
-		w.failMount(pod, name)
+	if !w.mountVolumes(node, pod) {
 		return
 	}
 	if isReceiver(pod) || w.copiesPaused && requestOf(pod).Tasks[0].Copy != nil {
@@ -150,13 +151,31 @@ func (w *world) runHelper(node *v1.Node, pod *v1.Pod) {
 	w.setContainerState(pod, v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Message: message}})
 }
 
-// unmountableVolume returns the name of the first volume that the kubelet could not mount, or "".
-func (w *world) unmountableVolume(node *v1.Node, pod *v1.Pod) string {
+// mountVolumes reports each volume that cannot be mounted. Like the kubelet, it makes the paths of the others all the same.
+func (w *world) mountVolumes(node *v1.Node, pod *v1.Pod) (mounted bool) {
+	mounted = true
 	for _, volume := range pod.Spec.Volumes {
-		bay := w.nodes[node.Name].bays[volume.HostPath.Path]
-		if _, missing := os.Stat(w.hostPath(node.Name, volume.HostPath.Path)); bay == nil && missing != nil || bay != nil && bay.state == unmountable {
-			return volume.Name
+		if why := w.mount(node.Name, volume.HostPath); why != "" {
+			w.failMount(pod, volume.Name, why)
+			mounted = false
 		}
+	}
+	return mounted
+}
+
+func (w *world) mount(node string, source *v1.HostPathVolumeSource) (failure string) {
+	switch b := w.nodes[node].bayAt(source.Path); {
+	case b == nil:
+		if _, err := os.Stat(w.hostPath(node, source.Path)); err != nil {
+			return err.Error()
+		}
+	case b.state == unmountable:
+		return "input/output error"
+	case source.Path != b.base:
+	case w.bareDrives && !b.isShare && !b.hasBasePath() && *source.Type == v1.HostPathDirectory:
+		return "hostPath type check failed"
+	default:
+		w.must(os.MkdirAll(b.visibleDir(), 0o755))
 	}
 	return ""
 }
@@ -192,11 +211,11 @@ func (w *world) setStatus(pod *v1.Pod, status v1.PodStatus) {
 	}
 }
 
-func (w *world) failMount(pod *v1.Pod, volume string) {
+func (w *world) failMount(pod *v1.Pod, volume, why string) {
 	w.setStatus(pod, v1.PodStatus{Phase: v1.PodPending})
 	_, err := w.admin.CoreV1().Events(helperNamespace).Create(w.t.Context(), &v1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, InvolvedObject: v1.ObjectReference{UID: pod.UID, Name: pod.Name},
-		Type: v1.EventTypeWarning, Reason: "FailedMount", Message: fmt.Sprintf("MountVolume.SetUp failed for volume %q", volume),
+		ObjectMeta: metav1.ObjectMeta{Name: pod.Name + volume}, InvolvedObject: v1.ObjectReference{UID: pod.UID, Name: pod.Name},
+		Type: v1.EventTypeWarning, Reason: "FailedMount", Message: fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume, why),
 	}, metav1.CreateOptions{})
 	w.must(err)
 }
@@ -239,8 +258,9 @@ func (w *world) runDisk(pod *v1.Pod, steps int, connect func(task.Peer) ([]io.Re
 	// A helper keeps the mounts that it started with.
 	mounted := node.snapshot()
 	bayAt := func(index int) *bay { return mounted.bays[request.Bases[index].Path] }
+	mountPath := func(index int) string { return bayAt(index).mountedFor(request.Bases[index]) }
 	for i := range request.Bases {
-		w.must(os.MkdirAll(bayAt(i).visibleDir(), 0o755))
+		w.must(os.MkdirAll(mountPath(i), 0o755))
 	}
 	defer func() {
 		if failure := recover(); failure != nil && failure != (crash{}) {
@@ -248,7 +268,7 @@ func (w *world) runDisk(pod *v1.Pod, steps int, connect func(task.Peer) ([]io.Re
 		}
 	}()
 	return new(disk.Run(request, disk.Options{
-		MountPath:    func(index int) string { return bayAt(index).visibleDir() },
+		MountPath:    mountPath,
 		Filesystem:   func(index int) (disk.Filesystem, error) { return bayAt(index).filesystem() },
 		ReadOnlyPath: func(mount task.Mount) string { return w.hostPath(pod.Spec.NodeName, mount.Host) },
 		Connect:      connect,

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/helperpod/disk"
+	"github.com/anynode-storage/anynode/helperpod/task"
 )
 
 var (
@@ -35,10 +36,20 @@ func (n *node) snapshot() *node {
 	return copied
 }
 
+// bayAt returns the bay that has this base path or mount point, or nil.
+func (n *node) bayAt(hostPath string) *bay {
+	for base, b := range n.bays {
+		if hostPath == base || !b.isShare && hostPath == filepath.Dir(base) {
+			return b
+		}
+	}
+	return nil
+}
+
 // drives returns all that the node's bays hold or have held, and what lies under them.
 func (n *node) drives() (dirs []string) {
 	for _, b := range n.bays {
-		found, _ := filepath.Glob(filepath.Join(b.dir, "*"))
+		found, _ := filepath.Glob(filepath.Join(b.dir, "*", "vols"))
 		dirs = append(dirs, found...)
 	}
 	return dirs
@@ -54,7 +65,7 @@ const (
 	hung        diskState = "hung"
 )
 
-// bay is the place of one drive in a node. Each drive that it has held is a directory.
+// bay is the place of one drive in a node. Each drive that it has held is a directory, with the base path in it.
 type bay struct {
 	dir, base string
 	drive     int
@@ -64,10 +75,10 @@ type bay struct {
 	isShare bool
 }
 
-func (b *bay) driveDir() string { return filepath.Join(b.dir, fmt.Sprint("drive-", b.drive)) }
+func (b *bay) driveDir() string { return filepath.Join(b.dir, fmt.Sprint("drive-", b.drive), "vols") }
 
 // systemDir is what lies under the mount point.
-func (b *bay) systemDir() string { return filepath.Join(b.dir, "system") }
+func (b *bay) systemDir() string { return filepath.Join(b.dir, "system", "vols") }
 
 // visibleDir is what a helper finds at the base path.
 func (b *bay) visibleDir() string {
@@ -75,6 +86,19 @@ func (b *bay) visibleDir() string {
 		return b.systemDir()
 	}
 	return b.driveDir()
+}
+
+func (b *bay) hasBasePath() bool {
+	_, err := os.Stat(b.visibleDir())
+	return err == nil
+}
+
+// mountedFor is the directory that the kubelet mounts for the base path.
+func (b *bay) mountedFor(base task.Base) string {
+	if base.Above != "" {
+		return filepath.Dir(b.visibleDir())
+	}
+	return b.visibleDir()
 }
 
 func (b *bay) filesystem() (disk.Filesystem, error) {

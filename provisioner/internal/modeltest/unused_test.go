@@ -3,6 +3,7 @@
 package modeltest
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -86,5 +87,49 @@ func (w *world) expectMountedTogether(path, other string) {
 	first := creates[slices.IndexFunc(creates, func(helper *v1.Pod) bool { return mountsPath(helper, path) })]
 	if !mountsPath(first, other) {
 		w.t.Errorf("helper %s has only %v", first.Name, requestOf(first).Bases)
+	}
+}
+
+// A first claim takes three pods: one that cannot start, one that looks from above, and one that makes the volume.
+func TestOnlyAClaimThatFitsMakesABasePathWhateverBefallsItsHelpers(t *testing.T) {
+	harms := map[string]func(*world){"the controller dies": func(w *world) {
+		w.kill()
+		w.startController()
+	}}
+	for _, fate := range []mishap{killed, mute, vanishes, late} {
+		harms["a helper "+string(fate)] = func(w *world) { w.mishaps = []mishap{fate} }
+	}
+	for name, harm := range harms {
+		for pods := range 3 {
+			t.Run(fmt.Sprintf("%s after %d pods", name, pods), func(t *testing.T) {
+				inWorld(t, 1, func(w *world) {
+					w.bareDrives, w.schedulerPaused = true, true
+					w.addClaim("small", plainClass, on("n1"))
+					w.addClaim("large", poolClass, gibibytes(11), on("n2"))
+					w.await(time.Minute, func() error { return complain(len(w.helpers) < 2*(pods+1)-1, "too few helpers have started") })
+					harm(w)
+					w.awaitBound("small", 2*time.Minute)
+					w.awaitEvent("large", "the volume needs 11Gi", 2*time.Minute)
+					w.pass(2 * time.Minute)
+					w.must(w.leaks())
+					w.expectBasePaths("n1 " + basePaths[0])
+				})
+			})
+		}
+	}
+}
+
+func (w *world) expectBasePaths(want ...string) {
+	w.t.Helper()
+	var made []string
+	for _, node := range nodeNames {
+		for _, base := range basePaths {
+			if w.nodes[node].bays[base].hasBasePath() {
+				made = append(made, node+" "+base)
+			}
+		}
+	}
+	if !slices.Equal(made, want) {
+		w.t.Errorf("the base paths %q exist, want %q", made, want)
 	}
 }
