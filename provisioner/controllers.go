@@ -62,6 +62,7 @@ type controllers struct {
 	taker       *instant.Taker
 	jobs        *jobs.Host
 	removals    reclaim.Planner
+	restored    rebind.Judge
 	sweeper     *orphan.Sweeper
 
 	parts []part
@@ -83,7 +84,7 @@ func (c *controllers) addFeatures() error {
 		c.addExchanges(),
 		c.addSnapshots(),
 		c.add(clone.NewNotices(c.inventories, c.events)),
-		c.add(rebind.NewBinder(c.cluster, c.events)),
+		c.add(rebind.NewBinder(c.cluster, c.restored, c.events)),
 	)
 }
 
@@ -124,6 +125,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 		Dispatcher: c.dispatcher, Transfers: c.transfers, Events: c.events,
 		GoneGracePeriod: c.options.goneGracePeriod, BytesPerSecond: c.options.moves.bandwidthLimit.Value(),
 	}
+	c.restored = rebind.Native
 	var guards []reclaim.Guard
 	if c.options.takeover != "" {
 		old, err := takeover.New(ctx, takeover.Config{Provisioner: c.options.takeover, Namespace: c.namespace, Cluster: c.cluster, Events: c.events})
@@ -131,7 +133,7 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 			return err
 		}
 		handlers.Takeover, classes, plan, guards = old, old.Resolver(classes), old.Planner(plan), []reclaim.Guard{old.Guard}
-		c.filler.Mark = old.Mark
+		c.filler.Mark, c.restored = old.Mark, old.Judge(c.restored)
 	}
 	if c.options.snapshots {
 		classes = classes.WithSubvolumes()

@@ -105,6 +105,16 @@ func TestTakeoverFromMicroK8s(t *testing.T) {
 	}
 	o.expectKept(timedOut, "no pod can have used it")
 
+	saved := o.Lose(current)
+	o.RestorePV(saved)
+	o.AwaitPVEvent(current.PV.Name, "may be restored from a backup")
+	o.RestoreClaim(saved)
+	o.AwaitBound(current.Claim)
+	o.awaitSeen(current)
+	if data := o.ReadFile(node, current.Path+"/file"); data != current.Claim {
+		t.Errorf("the restored volume holds %q", data)
+	}
+
 	o.Sh(node, `umount "$1"`, disk.Path)
 	o.DeleteClaim(unmounted.Claim)
 	o.AwaitPVEvent(unmounted.PV.Name, "mount the disk again")

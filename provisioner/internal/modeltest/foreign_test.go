@@ -83,6 +83,22 @@ func (w *world) inheritIn(name string, b *bay, affinity *v1.VolumeNodeAffinity) 
 	return pv
 }
 
+// signAsOldController adds what the API server records of the program that writes a PV.
+func (w *world) signAsOldController(pv *v1.PersistentVolume) {
+	w.editVolume(pv.Name, func(pv *v1.PersistentVolume) {
+		pv.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: oldController(0).Name, Time: &pv.CreationTimestamp}}
+	})
+}
+
+func (w *world) scaleOldController(replicas int32) {
+	deployments := w.admin.AppsV1().Deployments(oldNamespace)
+	old, err := deployments.Get(w.t.Context(), oldController(0).Name, metav1.GetOptions{})
+	w.must(err)
+	old.Spec.Replicas = &replicas
+	_, err = deployments.Update(w.t.Context(), old, metav1.UpdateOptions{})
+	w.must(err)
+}
+
 func TestQueuedDeleteIsLeftToAnOldControllerThatHasComeBack(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.takeOver()
@@ -93,12 +109,7 @@ func TestQueuedDeleteIsLeftToAnOldControllerThatHasComeBack(t *testing.T) {
 		w.deleteClaim("data")
 		w.pass(2 * time.Second)
 
-		deployments := w.admin.AppsV1().Deployments(oldNamespace)
-		old, err := deployments.Get(w.t.Context(), oldController(1).Name, metav1.GetOptions{})
-		w.must(err)
-		old.Spec.Replicas = new(int32(1))
-		_, err = deployments.Update(w.t.Context(), old, metav1.UpdateOptions{})
-		w.must(err)
+		w.scaleOldController(1)
 		w.nodes["n1"].kubeletDown = false
 		w.pass(time.Minute)
 		w.expectData(ahead, false)

@@ -155,7 +155,7 @@ func canBeCloned(pv *v1.PersistentVolume) bool {
 func (h *history) inheritAVolume(dice *rand.Rand) {
 	if name := pick(dice, nodeNames); h.tookOver && h.node(name) != nil && h.nodes[name].bays[basePaths[0]].state == healthy {
 		h.claimsMade++
-		h.inherit(fmt.Sprintf("c%02d", h.claimsMade), name)
+		h.signAsOldController(h.inherit(fmt.Sprintf("c%02d", h.claimsMade), name))
 	}
 }
 

@@ -2,11 +2,9 @@ package provision
 
 import (
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
 	"github.com/anynode-storage/anynode/provisioner/internal/names"
-	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 	"github.com/anynode-storage/anynode/provisioner/internal/volume/kept"
 )
 
@@ -33,6 +31,7 @@ func wasRestoredFor(pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) bo
 	if ref == nil || ref.Name != claim.Name || ref.Namespace != claim.Namespace {
 		return false
 	}
+	mark := pv.Annotations[names.SeenBound]
 	// A kept volume's claim had been deleted before the backup was made.
-	return metav1.HasAnnotation(pv.ObjectMeta, names.SeenBound) && volume.AwaitsClaim(pv) && !kept.HasBegun(pv)
+	return mark != "" && mark != string(pv.UID) && !kept.HasBegun(pv)
 }

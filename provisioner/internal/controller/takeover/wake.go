@@ -21,7 +21,7 @@ func (t *Takeover) wakeAll() {
 		}
 	}
 	for _, pv := range t.Cluster.AllVolumes() {
-		if t.hasOldName(pv) && pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimDelete {
+		if t.hasOldName(pv) && (pv.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimDelete || pv.Status.Phase != v1.VolumeBound) {
 			t.wakeups.Add(cache.MetaObjectToName(pv))
 		}
 	}

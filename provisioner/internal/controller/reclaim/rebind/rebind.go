@@ -18,20 +18,29 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/volume"
 )
 
-// Binder marks each PV once it is Bound, and works on those for which volume.AwaitsClaim holds.
+// Judge says whether a PV was restored from a backup, and is kept for its claim.
+type Judge func(context.Context, *v1.PersistentVolume) (bool, error)
+
+// Native judges the volumes that anynode has made.
+func Native(_ context.Context, pv *v1.PersistentVolume) (bool, error) {
+	return volume.AwaitsClaim(pv), nil
+}
+
+// Binder marks each of anynode's own PVs once it is Bound, and gives restored PVs back to their claims.
 type Binder struct {
-	cluster *cluster.Cluster
-	events  record.EventRecorder
-	loop    *loop.Loop[string]
+	cluster     *cluster.Cluster
+	awaitsClaim Judge
+	events      record.EventRecorder
+	loop        *loop.Loop[string]
 }
 
 // NewBinder starts to collect work, which Run does.
-func NewBinder(c *cluster.Cluster, events record.EventRecorder) (*Binder, error) {
-	b := &Binder{cluster: c, events: events}
+func NewBinder(c *cluster.Cluster, awaitsClaim Judge, events record.EventRecorder) (*Binder, error) {
+	b := &Binder{cluster: c, awaitsClaim: awaitsClaim, events: events}
 	b.loop = loop.New("restored volumes", b.reconcile)
 	return b, errors.Join(
 		loop.OnChange(c.Volumes.Informer(), func(pv *v1.PersistentVolume) {
-			if volume.LacksMark(pv) {
+			if volume.LacksMark(pv) || pv.Status.Phase != v1.VolumeBound {
 				b.loop.Add(pv.Name)
 			}
 		}),
@@ -48,7 +57,7 @@ func (b *Binder) Run(ctx context.Context) { b.loop.Run(ctx, 2) }
 
 func (b *Binder) reconcile(ctx context.Context, name string) error {
 	pv, err := b.cluster.Volumes.Lister().Get(name)
-	if err != nil || !volume.LacksMark(pv) || pv.Spec.ClaimRef == nil {
+	if err != nil || pv.Spec.ClaimRef == nil {
 		return nil //nolint:nilerr // A PV that is not there yet comes here when it is.
 	}
 	// Only the claim that the PV was bound to, by namespace and name, may have it back.
@@ -61,11 +70,14 @@ func (b *Binder) reconcile(ctx context.Context, name string) error {
 	// Where the backup left the old UID out, the PV is Available, but a claim that was saved as bound turns Lost.
 	unbound := pv.Status.Phase == v1.VolumeReleased || pv.Status.Phase == v1.VolumeAvailable && claim.Status.Phase == v1.ClaimLost
 	switch {
-	case pv.Status.Phase == v1.VolumeBound && ref.UID == claim.UID:
+	case pv.Status.Phase == v1.VolumeBound && ref.UID == claim.UID && volume.LacksMark(pv):
 		return b.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 			metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.SeenBound, string(pv.UID))
 		})
-	case unbound && ref.UID != claim.UID && volume.AwaitsClaim(pv):
+	case unbound && ref.UID != claim.UID:
+		if awaits, err := b.awaitsClaim(ctx, pv); !awaits {
+			return err
+		}
 		if err := b.cluster.PatchVolume(ctx, pv, func(pv *v1.PersistentVolume) {
 			pv.Spec.ClaimRef.UID, pv.Spec.ClaimRef.ResourceVersion = claim.UID, ""
 		}); err != nil {
