@@ -64,13 +64,20 @@ func TestDiskInThePlaceOfADeadOneIsNotTakenForItsReplacement(t *testing.T) {
 	a, b := s.LoopDisk(node, "a", "ext4", "16M"), s.LoopDisk(node, "b", "ext4", "16M")
 	classOfA := s.Class(harness.Parameter("paths", a.Path+"/redis"))
 	s.Provision("on-a", classOfA, node)
-	s.Provision("on-b", s.Class(harness.Parameter("paths", b.Path+"/pg")), node)
+	classOfB := s.Class(harness.Parameter("paths", b.Path+"/pg"))
+	s.Provision("on-b", classOfB, node)
 	s.Sh(node, `umount -l "$1" "$2" && mount -o loop "$3" "$1"`, a.Path, b.Path, b.Image)
 	s.Defer(func() {
 		s.Sh(node, `umount -l "$1" && mount -o loop "$3" "$1" && mount -o loop "$4" "$2"`, a.Path, b.Path, a.Image, b.Image)
 	})
-	s.Claim("new", classOfA, harness.On(node))
-	s.AwaitClaimEvent("new", "belongs at "+b.Path+"/pg is now at "+a.Path+"/pg;")
+	whereIsB := "belongs at " + b.Path + "/pg is now at " + a.Path + "/pg;"
+	for claim, class := range map[string]string{"at-a": classOfA, "at-b": classOfB} {
+		s.Claim(claim, class, harness.On(node))
+		if event := s.AwaitClaimEvent(claim, whereIsB); strings.Contains(event, "kubectl annotate") {
+			t.Errorf("claim %s is told to give up a disk: %s", claim, event)
+		}
+	}
+	s.ExpectPlugin(1, []string{"disks", node}, whereIsB, "the disk of "+a.Path+"/redis was not found")
 }
 
 func TestPluginSaysWhereADiskIsThatTradedMountPoints(t *testing.T) {

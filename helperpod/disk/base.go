@@ -61,8 +61,11 @@ func (b *base) checkPresent() error {
 func (b *base) checkSamePlace(disks ...task.Identity) error {
 	for _, disk := range disks {
 		if disk.Root != "" && disk.Root != b.fs.Root {
-			refusal := refuse(task.Unmounted, "the disk of %s is not mounted: the path led to %s on that disk, and now leads to %s on another",
-				b.path, disk.Root, b.fs.Root)
+			now := b.fs.Root + " within another"
+			if b.fs.System {
+				now = "on the system disk"
+			}
+			refusal := refuse(task.Unmounted, "the disk of %s is not mounted: the path was %s within that disk, and is now %s", b.path, disk.Root, now)
 			refusal.MissingDisk = disk.ID
 			return refusal
 		}

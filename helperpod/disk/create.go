@@ -41,6 +41,11 @@ func (c *creation) result() task.Result {
 	if b := c.run(); b != nil {
 		return task.Result{Done: true, Placement: c.placement(b)}
 	}
+	// Nobody is invited to declare a disk replaced before it has been looked for.
+	i := slices.IndexFunc(c.faults, func(fault task.Fault) bool { return fault.MissingDisk != "" })
+	if i >= 0 && c.node.view == task.NarrowView {
+		return result(c.faults[i].Base, wantWideView(c.faults[i].Base))
+	}
 	return task.Result{Faults: c.faults}
 }
 

@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/anynode-storage/anynode/helperpod/task"
@@ -46,7 +47,11 @@ func (n *node) checkNotTraded(b *base) error {
 			return err
 		}
 	}
-	return n.checkNotOnAnothersDisk(b)
+	err := n.checkNotOnAnothersDisk(b)
+	if refusal, ok := errors.AsType[*refusalError](err); ok && refusal.Cause == task.OtherDisk && len(b.known) > 0 {
+		refusal.Detail = "the disk of " + b.path + " was not found, and " + refusal.Detail
+	}
+	return err
 }
 
 // checkNotOnAnothersDisk fails if b's filesystem has a ledger that another base path has lost.
@@ -61,7 +66,7 @@ func (n *node) checkNotOnAnothersDisk(b *base) error {
 		case home == "" || home == found.path:
 		case n.view == task.NarrowView:
 			// The two may be names of one directory.
-			return wantWideView(b)
+			return wantWideView(b.path)
 		default:
 			return misplaced(home, found.path)
 		}
@@ -74,13 +79,13 @@ func (n *node) checkNotOnAnothersDisk(b *base) error {
 func (n *node) checkSeesEnough(b *base) error {
 	seemsWiped := len(b.known) > 0 && b.hasStrangeDisk() && b.checkPresent() == nil
 	if n.view == task.NarrowView && seemsWiped && b.share == nil && !b.fs.System {
-		return wantWideView(b)
+		return wantWideView(b.path)
 	}
 	return nil
 }
 
-func wantWideView(b *base) error {
-	return refuse(task.NeedsOthers, "the disk at %s may have traded places with another", b.path)
+func wantWideView(path string) error {
+	return refuse(task.NeedsOthers, "the disk at %s may have traded places with another", path)
 }
 
 // unseenHomeOf returns the unseen base path at which PVs place a disk, or "".

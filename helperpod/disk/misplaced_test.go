@@ -97,6 +97,31 @@ func TestDiskThatHasTakenAnothersPlaceIsRefusedWhereverThatOneIs(t *testing.T) {
 	}
 }
 
+func TestUnmountedDiskIsLookedForBeforeAnyoneIsInvitedToGiveItUp(t *testing.T) {
+	m := newMachine(t, "/a", "/b", "/c")
+	disk := m.volume("first", "/a", "d", "f").Disk
+	m.bases[0].Known = []task.Identity{disk}
+	m.trade()
+	m.facts["/a"].Root, m.facts["/a"].System = "/a", true
+	narrow := m.seeingOnly(0)
+	create := task.Task{Create: narrow.order("second", "e")}
+	narrow.refuses(create, task.NeedsOthers)
+	if fault := m.refuses(create, task.OtherDisk); !strings.Contains(fault.Detail, "belongs at /a is now at /b") || fault.MissingDisk != "" {
+		t.Errorf("got %+v", fault)
+	}
+
+	narrow.view = task.WideView
+	if fault := narrow.refuses(create, task.Unmounted); !strings.Contains(fault.Detail, "on the system disk") || fault.MissingDisk != disk.ID {
+		t.Errorf("got %+v", fault)
+	}
+
+	// A pool goes on with its other disks, at no further cost.
+	narrow.bases, narrow.view = []task.Base{m.bases[0], m.bases[2]}, task.NarrowView
+	if result := narrow.run(task.Task{Create: narrow.order("second", "e")}).Results[0]; !result.Done {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestTwoNamesOfOneDirectoryHaveNotTradedPlaces(t *testing.T) {
 	m := newMachine(t, "/a", "/b")
 	m.check(os.Remove(m.at("/b")))
@@ -184,6 +209,6 @@ func TestDriveThatSlipsIntoThePlaceOfADeadOneDoesNotPassForItsReplacement(t *tes
 		m.check(unix.Unmount(m.at("/b"), 0))
 		expectRefusal("belongs at /a/redis is now at /spare/redis")
 		m.check(unix.Unmount(m.at("/spare"), 0))
-		expectRefusal("belongs at /b/pg is now at /a/pg")
+		expectRefusal("the disk of /a/redis was not found, and the disk that belongs at /b/pg is now at /a/pg")
 	})
 }

@@ -51,13 +51,16 @@ func Disks(scans []Scan) []Disk {
 	return withSharesOnce(rows)
 }
 
-// byFilesystem keeps a path apart whose disk is not mounted: its figures are those of the disk beneath it.
+// byFilesystem keeps a path apart that lacks its disk: its figures are those of another, whose own paths may be healthy.
 func (s Scan) byFilesystem() [][]string {
+	hasItsDisk := func(path string) bool {
+		disk := s.Disks[path]
+		return isPresent(disk) && (disk.Fault == nil || disk.Fault.Cause != task.OtherDisk) && s.lacksMount(path) == nil
+	}
 	var groups [][]string
 	for _, path := range s.paths() {
 		i := slices.IndexFunc(groups, func(group []string) bool {
-			a, b := s.Disks[group[0]], s.Disks[path]
-			return isPresent(a) && isPresent(b) && a.Device == b.Device && s.lacksMount(group[0]) == nil && s.lacksMount(path) == nil
+			return s.Disks[group[0]].Device == s.Disks[path].Device && hasItsDisk(group[0]) && hasItsDisk(path)
 		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, nil)

@@ -54,6 +54,18 @@ func TestDrivesThatTradedMountPointsAreToldApart(t *testing.T) {
 	}
 }
 
+func TestHealthyPathSharesNoRowWithOneThatLacksItsDisk(t *testing.T) {
+	for _, cause := range []task.Cause{task.Unmounted, task.OtherDisk} {
+		_, scans := scanOneNode(t, answer{Outcome: dispatch.Outcome{Disks: map[string]task.Disk{
+			"/a": {Device: "8:0", Size: 100, Free: 50, Fault: &task.Fault{Cause: cause}},
+			"/b": {Device: "8:0", Size: 100, Free: 50},
+		}}})
+		if rows := Disks(scans); len(rows) != 2 || !rows[0].Problem || rows[1].Problem {
+			t.Errorf("with %s: got %+v", cause, rows)
+		}
+	}
+}
+
 func TestControlPlaneIsLookedAtOnlyIfItHasDataOrIsAllThatThereIs(t *testing.T) {
 	master := v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "master"},
