@@ -152,8 +152,10 @@ func (c *controllers) addVolumes(ctx context.Context) error {
 	}
 	refusals := &provision.Refusals{}
 	c.dispatcher.Observe(refusals.Observe)
-	handlers.Creator = &provision.Creator{Cluster: c.cluster, Classes: classes, Filler: c.filler, Cloner: clones, Refusals: refusals, Events: c.events}
-	handlers.Creator.Snapshots, handlers.Creator.Takeover = c.snapshotAPI(), c.options.takeover
+	handlers.Creator = &provision.Creator{
+		Cluster: c.cluster, Classes: classes, Filler: c.filler, Cloner: clones, Refusals: refusals, Restored: c.restored, Events: c.events,
+		Snapshots: c.snapshotAPI(), Takeover: c.options.takeover,
+	}
 	removals, err := reclaim.NewRemovals(c.cluster, c.dispatcher, c.events)
 	if err := c.add(removals, err); err != nil {
 		return err

@@ -21,6 +21,15 @@ func onOwnAndInheritedVolume(t *testing.T, test func(*world, *v1.PersistentVolum
 			test(w, w.inherit("data", "n1"))
 		})
 	})
+	t.Run("saved before the takeover", func(t *testing.T) {
+		inWorld(t, 1, func(w *world) {
+			w.takeOver()
+			w.kill()
+			pv := w.inherit("data", "n1")
+			w.after(6*time.Second, w.startController)
+			test(w, pv)
+		})
+	})
 }
 
 func TestClaimThatNamesAReleasedVolumeGetsItOnlyIfThatWasRestored(t *testing.T) {
@@ -36,6 +45,22 @@ func TestClaimThatNamesAReleasedVolumeGetsItOnlyIfThatWasRestored(t *testing.T) 
 		w.pass(5 * time.Second)
 		w.addClaim("data", pv.Spec.StorageClassName, func(claim *v1.PersistentVolumeClaim) { claim.Spec.VolumeName = pv.Name })
 		w.expectUnbound("data")
+	})
+}
+
+func TestNewClaimDoesNotWaitForAVolumeThatWasRetainedBeforeTheTakeover(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.takeOver()
+		w.kill()
+		pv := w.inherit("data", "n1")
+		w.signAsOldController(pv)
+		w.retain(pv.Name)
+		w.deleteClaim("data")
+		w.pass(5 * time.Second)
+		w.startController()
+		if made := w.provision("data", oldClass, on("n1")); made.Name == pv.Name {
+			t.Error("the new claim has the retained volume")
+		}
 	})
 }
 

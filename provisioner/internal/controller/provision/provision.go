@@ -17,6 +17,7 @@ import (
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/clone"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/fill"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/provision/nodepick"
+	"github.com/anynode-storage/anynode/provisioner/internal/controller/reclaim/rebind"
 	"github.com/anynode-storage/anynode/provisioner/internal/controller/runtime/cluster"
 	"github.com/anynode-storage/anynode/provisioner/internal/dispatch"
 	"github.com/anynode-storage/anynode/provisioner/internal/errcode"
@@ -32,6 +33,7 @@ type Creator struct {
 	Filler   *fill.Filler
 	Cloner   *clone.Cloner
 	Refusals *Refusals
+	Restored rebind.Judge
 	Events   record.EventRecorder
 	// Snapshots is nil while they are turned off.
 	Snapshots *snapshot.Client
@@ -85,7 +87,7 @@ func (c *Creator) Provision(ctx context.Context, wanted Request) (*v1.Persistent
 	if err != nil {
 		return nil, RetryHere, err
 	}
-	if err := c.checkNoneRestored(r.PVC); err != nil {
+	if err := c.checkNoneRestored(ctx, r.PVC); err != nil {
 		return nil, RetryHere, err
 	}
 	if assigned, err := c.assignNode(ctx, r); err != nil {
