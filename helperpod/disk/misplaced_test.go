@@ -168,6 +168,10 @@ func TestWideViewFindsADiskOutsideTheBasePaths(t *testing.T) {
 		m.mkdir("/elsewhere")
 		m.bind("/b", "/elsewhere")
 		m.check(unix.Unmount(m.at("/b"), 0))
+		m.mkdir("/b/vols")
+		if fault := m.fails(task.Task{Create: m.order("second", "e")}, task.OtherDisk); fault.MissingDisk != "" {
+			t.Errorf("with no drive in its place, got %+v", fault)
+		}
 		m.bind("/a", "/b")
 		m.mkdir("/b/vols")
 		fault := m.fails(task.Task{Create: m.order("second", "e")}, task.OtherDisk)
@@ -210,5 +214,11 @@ func TestDriveThatSlipsIntoThePlaceOfADeadOneDoesNotPassForItsReplacement(t *tes
 		expectRefusal("belongs at /a/redis is now at /spare/redis")
 		m.check(unix.Unmount(m.at("/spare"), 0))
 		expectRefusal("the disk of /a/redis was not found, and the disk that belongs at /b/pg is now at /a/pg")
+
+		// Nor may the healthy drive be given up, though a blank one has come to its mount point.
+		m.addFilesystem("/blank", "ext4")
+		m.bind("/blank", "/b")
+		create.Bases = []string{"/b/pg"}
+		expectRefusal("belongs at /b/pg is now at /a/pg")
 	})
 }

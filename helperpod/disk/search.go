@@ -39,7 +39,10 @@ func (n *node) findLedgers() (found []foundLedger) {
 			continue
 		}
 		if dir, err := tree.Open(m.Point, path.Join("/", strings.TrimPrefix(m.Point, top)), tree.Hooks{}); err == nil {
-			found = append(found, n.ledgersBelow(dir, m.Device, m.Root)...)
+			// Another mount may cover this one.
+			if place, err := tree.PlaceOf(dir.Fd()); err == nil && place.Device == m.Device {
+				found = append(found, n.ledgersBelow(dir, m.Device, m.Root)...)
+			}
 			dir.Close()
 		}
 	}
