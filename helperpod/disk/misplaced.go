@@ -21,7 +21,7 @@ func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 	}
 	if i := slices.IndexFunc(n.ledgers, func(found foundLedger) bool { return found.id == disk.ID }); i >= 0 {
 		refusal := misplaced(b.path, n.ledgers[i].path)
-		if n.mayBeBackup(n.ledgers[i], b) {
+		if n.mayBeRetired(n.ledgers[i], b) {
 			refusal.MissingDisk = disk.ID
 		}
 		return refusal
@@ -29,13 +29,13 @@ func (n *node) checkNotMisplaced(b *base, disk task.Identity) error {
 	return nil
 }
 
-// mayBeBackup says whether a ledger of b outside the base paths may be the copy of a disk that has been replaced.
-// That takes a drive at b which is nobody else's, and a copy that sits in the place of no other base path's disk.
-func (n *node) mayBeBackup(found foundLedger, b *base) bool {
+// mayBeRetired says whether a ledger of b outside the base paths may be a backup, or the source of a bind mount that was
+// given up. It is neither if b has another base path's disk, or if it sits in the place of one: then drives have slipped.
+func (n *node) mayBeRetired(found foundLedger, b *base) bool {
 	isDisplacedByIt := func(other *base) bool {
 		return other != b && other.fs.Device == found.device && len(other.known) > 0 && other.hasStrangeDisk()
 	}
-	return b.checkPresent() == nil && n.checkNotOnAnothersDisk(b) == nil && !slices.ContainsFunc(n.bases, isDisplacedByIt)
+	return n.checkNotOnAnothersDisk(b) == nil && !slices.ContainsFunc(n.bases, isDisplacedByIt)
 }
 
 func misplaced(home, now string) *refusalError {

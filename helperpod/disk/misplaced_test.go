@@ -169,8 +169,8 @@ func TestWideViewFindsADiskOutsideTheBasePaths(t *testing.T) {
 		m.bind("/b", "/elsewhere")
 		m.check(unix.Unmount(m.at("/b"), 0))
 		m.mkdir("/b/vols")
-		if fault := m.fails(task.Task{Create: m.order("second", "e")}, task.OtherDisk); fault.MissingDisk != "" {
-			t.Errorf("with no drive in its place, got %+v", fault)
+		if fault := m.fails(task.Task{Create: m.order("second", "e")}, task.OtherDisk); fault.MissingDisk != disk.ID {
+			t.Errorf("with a plain directory in its place, got %+v", fault)
 		}
 		m.bind("/a", "/b")
 		m.mkdir("/b/vols")
@@ -215,10 +215,11 @@ func TestDriveThatSlipsIntoThePlaceOfADeadOneDoesNotPassForItsReplacement(t *tes
 		m.check(unix.Unmount(m.at("/spare"), 0))
 		expectRefusal("the disk of /a/redis was not found, and the disk that belongs at /b/pg is now at /a/pg")
 
-		// Nor may the healthy drive be given up, though a blank one has come to its mount point.
+		// Nor may the healthy drive be given up, whether its mount point is bare or has a blank one.
+		create.Bases = []string{"/b/pg"}
+		expectRefusal("belongs at /b/pg is now at /a/pg")
 		m.addFilesystem("/blank", "ext4")
 		m.bind("/blank", "/b")
-		create.Bases = []string{"/b/pg"}
 		expectRefusal("belongs at /b/pg is now at /a/pg")
 	})
 }
