@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/anynode-storage/anynode/e2e/internal/harness"
 )
@@ -59,39 +60,28 @@ func (r rig) pauses(name string) (lengths []time.Duration) {
 	return lengths
 }
 
-// copyUntilPaused checks every copy. A busy machine can stall the counter for a whole pass, and that copy rightly has no pause.
-func (r rig) copyUntilPaused(prefix string, copyToClaim func(name string)) {
-	r.T.Helper()
-	for try := range 4 {
-		name := fmt.Sprint(prefix, "-", try)
-		copyToClaim(name)
-		r.expectOneRound(r.AwaitBound(name))
-		if len(r.pauses(name)) > 0 {
-			return
-		}
-	}
-	r.T.Fatalf("the pod was paused for no %s", prefix)
-}
-
 func TestSnapshotAndCloneOfAWritingPodAreOfOneInstant(t *testing.T) {
 	r, node := start(t), harness.NoExecute
 	class := r.Class(harness.Parameter("paths", r.LoopDisk(node, "ext4", "ext4", "256M").Path))
 	r.startCounter("counter", class, node, "", func(pod *corev1.Pod) {
 		probe := corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"true"}}}
 		pod.Spec.Containers[0].LivenessProbe = &corev1.Probe{ProbeHandler: probe, PeriodSeconds: 2, TimeoutSeconds: 10}
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}
 	})
+	// A pass that sees no write needs no pause. These files make each pass outlast many
+	// rounds, and the request above keeps the counter running on a busy machine.
+	r.Sh(node, `cd "$1" && seq 3000 | xargs touch`, r.AwaitBound("counter").Path)
 
-	r.copyUntilPaused("nightly", func(name string) {
-		r.snapshot(name, "counter", "null")
-		r.bindByHand(name)
-		r.Claim(name, class, from(name), harness.On(node))
-	})
+	r.snapshot("nightly", "counter", "null")
+	r.bindByHand("nightly")
 	r.AwaitPodEvent("counter", "was paused for", "VolumeSnapshot nightly")
+	r.Claim("restored", class, from("nightly"), harness.On(node))
 
-	r.copyUntilPaused("clone", func(name string) {
-		r.Claim(name, r.Class(), cloneOf("counter"))
-		r.RunPod(name, "true", harness.Mount(name, "/data"), r.ScheduleTo(harness.NoSchedule))
-	})
+	r.Claim("clone", r.Class(), cloneOf("counter"))
+	r.RunPod("reader", "true", harness.Mount("clone", "/data"), r.ScheduleTo(harness.NoSchedule))
+	r.AwaitClaimEvent("clone", "was paused for")
+	r.expectOneRound(r.AwaitBound("restored"))
+	r.expectOneRound(r.AwaitBound("clone"))
 
 	r.AwaitPod("counter", corev1.PodRunning)
 	if count := r.Scrape()["anynode_pause_seconds_count"]; count < 2 {
