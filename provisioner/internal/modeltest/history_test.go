@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,6 +39,8 @@ type history struct {
 	*world
 	claimsMade int
 	tookOver   bool
+	// unsigned has the inherited PVs that do not name the old controller as their writer.
+	unsigned []string
 }
 
 // action gets dice of its own, so that how it uses them cannot change the next action.
@@ -74,7 +77,10 @@ func live(w *world, seed uint64, more ...action) {
 
 	h.heal()
 	settled := func() error { return errors.Join(h.unsettled(), h.leaks()) }
-	h.await(gracePeriod+5*time.Minute, settled)
+	h.await(gracePeriod+5*time.Minute, func() error {
+		h.releaseUnseenVolumes()
+		return settled()
+	})
 	if clear(h.hidden); h.leaks() != nil {
 		h.note("a scan is forced")
 		h.provokeScans()
@@ -155,7 +161,28 @@ func canBeCloned(pv *v1.PersistentVolume) bool {
 func (h *history) inheritAVolume(dice *rand.Rand) {
 	if name := pick(dice, nodeNames); h.tookOver && h.node(name) != nil && h.nodes[name].bays[basePaths[0]].state == healthy {
 		h.claimsMade++
-		h.signAsOldController(h.inherit(fmt.Sprintf("c%02d", h.claimsMade), name))
+		if pv := h.inherit(fmt.Sprintf("c%02d", h.claimsMade), name); dice.IntN(2) == 0 {
+			h.signAsOldController(pv)
+		} else {
+			h.unsigned = append(h.unsigned, pv.Name)
+		}
+	}
+}
+
+// releaseUnseenVolumes does as the event says on an unsigned PV whose claim went before the controller
+// saw it Bound. Nothing tells that from a restored PV, so it must have been kept, with that event.
+func (h *history) releaseUnseenVolumes() {
+	for _, name := range h.unsigned {
+		pv := h.volume(name)
+		if pv == nil || pv.Status.Phase != v1.VolumeReleased || pv.Annotations[names.SeenBound] == string(pv.UID) {
+			continue
+		}
+		if strings.Contains(h.eventsOn(name), fmt.Sprintf("kubectl annotate --overwrite pv %s %s=%s", name, names.SeenBound, pv.UID)) {
+			h.note("an admin lets PV %s be deleted", name)
+			h.editVolume(name, func(pv *v1.PersistentVolume) {
+				metav1.SetMetaDataAnnotation(&pv.ObjectMeta, names.SeenBound, string(pv.UID))
+			})
+		}
 	}
 }
 
