@@ -177,3 +177,16 @@ func TestPathThatLostItsDiskTakesVolumesOnceAnAdminSaysThatItWasReplaced(t *test
 		w.expectBoundOn("new", "n1", time.Minute)
 	})
 }
+
+func TestReplacedDiskIsNoLeaveToUseTheSystemDiskAgainstTheClass(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.addClass("strict", map[string]string{"paths": basePaths[0], "requireMount": "true"}, nil)
+		replaced := names.ReplacedDiskPrefix + w.provision("old", "strict", on("n1")).Annotations[names.DiskID]
+		w.schedulerPaused = true
+		w.setDisk("n1", basePaths[0], unmounted)
+		w.editNode("n1", func(node *v1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, replaced, "true") })
+		w.tick()
+		w.addClaim("new", "strict", on("n1"))
+		w.awaitEvent("new", "[SystemDisk]", 10*time.Second)
+	})
+}

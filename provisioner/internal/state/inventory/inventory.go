@@ -79,7 +79,7 @@ func (i *Inventory) Bases(paths ...string) []task.Base {
 	return bases
 }
 
-// isReplaced says whether an admin has declared the disk gone, so that whatever is at its path now may take volumes.
+// isReplaced says whether an admin has declared the disk gone, so that its path is judged as a new one.
 func (i *Inventory) isReplaced(disk task.Identity) bool {
 	replaced, _ := strconv.ParseBool(i.node.Annotations[names.ReplacedDiskPrefix+disk.ID])
 	return replaced
