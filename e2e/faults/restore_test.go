@@ -41,11 +41,6 @@ func TestPVsRestoredAMinuteBeforeTheirClaimsKeepTheirData(t *testing.T) {
 	}
 	st.audit()
 	// Once it has been bound again, it is a volume like any other.
-	s.Await("the PV to be seen bound", func() error {
-		if pv := s.GetPV(verbatim.PV.Name); pv.Annotations["anynode.io/seen-bound"] != string(pv.UID) {
-			return fmt.Errorf("the annotations %v", pv.Annotations)
-		}
-		return nil
-	})
+	s.AwaitSeenBound(st.witness)
 	s.Delete(st.witness)
 }

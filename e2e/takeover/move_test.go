@@ -22,7 +22,7 @@ func TestMovedVolumeOfAReplacedProvisionerIsAnynodes(t *testing.T) {
 	}
 	uncertain := o.volume("uncertain", class, from, oldShape{path: o.Base + "/ns-uncertain-PV"})
 	o.takeOver()
-	o.awaitSeen(append(old, uncertain)...)
+	o.AwaitSeenBound(append(old, uncertain)...)
 	o.LeavesData()
 
 	o.ExpectPlugin(2, []string{"move", uncertain.Claim, "--to", to, "--yes"}, "cannot tell where the data")

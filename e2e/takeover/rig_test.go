@@ -146,19 +146,6 @@ func (o oldInstall) volume(claim, class, node string, shape oldShape) harness.Vo
 	return harness.Volume{Claim: claim, PV: pv, Node: node, Path: path}
 }
 
-// awaitSeen waits until anynode has seen the volumes Bound.
-func (o oldInstall) awaitSeen(volumes ...harness.Volume) {
-	o.T.Helper()
-	for _, volume := range volumes {
-		o.Await("the PV of claim "+volume.Claim+" to be seen Bound", func() error {
-			if pv := o.GetPV(volume.PV.Name); pv.Annotations["anynode.io/seen-bound"] != string(pv.UID) {
-				return fmt.Errorf("phase %s, annotations %v", pv.Status.Phase, pv.Annotations)
-			}
-			return nil
-		})
-	}
-}
-
 func (o oldInstall) deleteAll(volumes ...harness.Volume) {
 	o.T.Helper()
 	for _, volume := range volumes {

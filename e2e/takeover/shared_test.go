@@ -25,7 +25,7 @@ func takeOverShare(t *testing.T, config func(class, setting string) string) {
 		"--from-literal=config.json="+config(class, `{"sharedFileSystemPath":"`+share.Path+`"}`))
 	old := o.volume("old", class, maker, oldShape{path: share.Path + "/PV_ns_old"})
 	o.takeOver()
-	o.awaitSeen(old)
+	o.AwaitSeenBound(old)
 
 	t.Log("The old volume names no node, and the first two that are tried lack the share.")
 	o.deleteAll(old)

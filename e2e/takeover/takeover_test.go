@@ -37,7 +37,7 @@ func TestTakeoverFromRancherAndBack(t *testing.T) {
 	o.ExpectPlugin(0, []string{"check", node}, "TakeoverWaiting", `the parameter "fsType"`)
 
 	t.Log("While the old controller runs, anynode says what to type and does nothing else.")
-	o.awaitSeen(current, fields, early, shared, outside)
+	o.AwaitSeenBound(current, fields, early, shared, outside)
 	o.DeleteClaim(early.Claim)
 	o.Claim("new", class, harness.On(node))
 	_, command, _ := strings.Cut(o.AwaitClaimEvent("new", "while its controller runs"), "run: kubectl ")
@@ -94,7 +94,7 @@ func TestTakeoverFromMicroK8s(t *testing.T) {
 	timedOut := o.volume("timed-out", class, node, oldShape{path: o.Base + "/ns-timed-out-PV", term: onHostname(""), annotations: identity(node)})
 	unmounted := o.volume("unmounted", onDisk, node, oldShape{path: disk.Path + "/ns-unmounted-PV", term: onHostname(node), annotations: identity(node)})
 	o.takeOver()
-	o.awaitSeen(current, early, timedOut, unmounted)
+	o.AwaitSeenBound(current, early, timedOut, unmounted)
 
 	made := o.Provision("new", class, node)
 	if want := fmt.Sprintf("%s/%s-new-%s", o.Base, o.Namespace, made.PV.Name); made.Path != want {
@@ -110,7 +110,7 @@ func TestTakeoverFromMicroK8s(t *testing.T) {
 	o.AwaitPVEvent(current.PV.Name, "may be restored from a backup")
 	o.RestoreClaim(saved)
 	o.AwaitBound(current.Claim)
-	o.awaitSeen(current)
+	o.AwaitSeenBound(current)
 	if data := o.ReadFile(node, current.Path+"/file"); data != current.Claim {
 		t.Errorf("the restored volume holds %q", data)
 	}
@@ -137,7 +137,7 @@ func TestTakeoverFromOpenEBS(t *testing.T) {
 	o.kubectl("wait", "--for=jsonpath={.status.phase}=Released", "pv/"+restored.PV.Name)
 	o.deployDaemonSet("openebs-localpv-provisioner")
 	o.takeOver()
-	o.awaitSeen(current)
+	o.AwaitSeenBound(current)
 	_, stop, _ := strings.Cut(o.awaitVerdict(class, "TakeoverWaiting"), "run: ")
 	o.Run("sh", "-c", stop)
 	o.awaitVerdict(class, "TakenOver")

@@ -3,7 +3,6 @@
 package volumes_test
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -136,27 +135,17 @@ func TestNodeIsKeptFromAutoscalersWhileItHoldsData(t *testing.T) {
 
 func TestClaimWithoutAVolumeNameWaitsForItsRestoredVolume(t *testing.T) {
 	s, node := harness.Shared(t), harness.Untainted
-	class := s.Class(harness.Retain)
+	class := s.Class()
 	volume := s.Provision("data", class, node)
-	s.Await("the PV to be marked", func() error {
-		if volume.PV = s.GetPV(volume.PV.Name); volume.PV.Annotations["anynode.io/seen-bound"] == "" {
-			return errors.New("it is not")
-		}
-		return nil
-	})
+	s.AwaitSeenBound(volume)
 	s.WriteFile(node, volume.Path+"/file", "data")
-	s.DeleteClaim("data")
-	s.Run("kubectl", "delete", "pv", volume.PV.Name)
-	saved := volume.PV
-	saved.UID, saved.ResourceVersion, saved.Spec.PersistentVolumeReclaimPolicy = "", "", corev1.PersistentVolumeReclaimDelete
-	_, err := s.Client.CoreV1().PersistentVolumes().Create(s.Ctx, saved, metav1.CreateOptions{})
-	s.Must(err)
-	s.AwaitPVEvent(saved.Name, "looks restored from a backup")
+	s.RestorePV(s.Lose(volume))
+	s.AwaitPVEvent(volume.PV.Name, "looks restored from a backup")
 
 	s.Claim("data", class, harness.On(node))
 	const patch = `{"spec":{"claimRef":{"uid":null}}}`
-	s.AwaitClaimEvent("data", "kubectl patch pv "+saved.Name+" -p '"+patch+"'")
-	s.Run("kubectl", "patch", "pv", saved.Name, "-p", patch)
+	s.AwaitClaimEvent("data", "kubectl patch pv "+volume.PV.Name+" -p '"+patch+"'")
+	s.Run("kubectl", "patch", "pv", volume.PV.Name, "-p", patch)
 	if got := s.ReadFile(node, s.AwaitBound("data").Path+"/file"); got != "data" {
 		t.Errorf("the file reads %q", got)
 	}

@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -9,6 +11,19 @@ import (
 type Backup struct {
 	PV    *corev1.PersistentVolume
 	Claim *corev1.PersistentVolumeClaim
+}
+
+// AwaitSeenBound waits until anynode has marked the volumes' PVs, by which it tells them from restored ones.
+func (s *Scenario) AwaitSeenBound(volumes ...Volume) {
+	s.T.Helper()
+	for _, volume := range volumes {
+		s.Await("the PV of claim "+volume.Claim+" to be seen Bound", func() error {
+			if pv := s.GetPV(volume.PV.Name); pv.Annotations["anynode.io/seen-bound"] != string(pv.UID) {
+				return fmt.Errorf("phase %s, annotations %v", pv.Status.Phase, pv.Annotations)
+			}
+			return nil
+		})
+	}
 }
 
 // Lose saves a volume's PV and claim, and then removes them but not its data, as the loss of etcd would.
